@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from host.board import Board as Board
+    from host.device.board import Board as Board
+    from host.device.listener import Listener as Listener
+    from host.device.verdict import Verdict as Verdict
     from host.lesson import Lesson as Lesson
     from host.link.messages import Decision as Decision
     from host.link.messages import Event as Event
-    from host.listener import Listener as Listener
-    from host.microphone import Microphone as Microphone
-    from host.verdict import Verdict as Verdict
+    from host.listening.microphone import Microphone as Microphone
     from model.audio import read_blocks as read_blocks
     from model.bundle import Bundle as Bundle
     from model.compiler import compile_model as compile_model
@@ -20,16 +20,16 @@ if TYPE_CHECKING:
     from model.frontend import Frames as Frames
 
 _MODULES = {
-    "Board": "host.board",
+    "Board": "host.device.board",
     "Bundle": "model.bundle",
     "Decision": "host.link.messages",
     "EarmarkError": "model.errors",
     "Event": "host.link.messages",
     "Frames": "model.frontend",
     "Lesson": "host.lesson",
-    "Listener": "host.listener",
-    "Microphone": "host.microphone",
-    "Verdict": "host.verdict",
+    "Listener": "host.device.listener",
+    "Microphone": "host.listening.microphone",
+    "Verdict": "host.device.verdict",
     "compile_model": "model.compiler",
     "read_blocks": "model.audio",
 }

@@ -3,11 +3,11 @@
 import unicodedata
 from dataclasses import dataclass
 
-from host.board import Board
+from host.device.board import Board
+from host.device.taught import MAX_NAME_BYTES, TaughtSound
 from host.link import protocol
 from host.link.link import Refused
 from host.link.protocol import NO_SLOT, Message, Status, TaughtKind
-from host.taught import MAX_NAME_BYTES, TaughtSound
 from model.bundle import SILENCE, UNKNOWN
 from model.errors import EarmarkError
 

@@ -73,8 +73,8 @@ def shipped():
 @pytest.fixture
 def open_board():
     """Opens a virtual board with an empty store. `through` wraps its port."""
-    from host.board import Board
     from host.build.firmware import build_firmware
+    from host.device.board import Board
     from host.virtual.port import VirtualPort
 
     def open_one(bundle, through=lambda port: port, **build):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from host.sample import synthesise
+from host.listening.sample import synthesise
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

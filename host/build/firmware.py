@@ -9,14 +9,14 @@ from pathlib import Path
 
 import host
 import model
-from host.boards import DISCOVERY, FLASH_ADDRESS, RAM_ADDRESS, BoardType
 from host.build import generated
 from host.build.cache import cached
 from host.build.frontend_source import FRONTEND_SOURCES, frontend_files
 from host.build.network import Backend, Network, compile_bundle
 from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library
-from host.description import model_id
+from host.link.description import model_id
 from host.link.protocol import Program
+from host.targets.boards import DISCOVERY, FLASH_ADDRESS, RAM_ADDRESS, BoardType
 from model.bundle import Bundle
 from model.errors import EarmarkError
 
@@ -26,20 +26,8 @@ FIRMWARE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "fir
 CHIP = FIRMWARE / "boards/stm32l496"
 
 LISTENER = (
-    *(
-        f"listener/{name}.c"
-        for name in (
-            "claims",
-            "detector",
-            "direction",
-            "layers",
-            "learner",
-            "lesson",
-            "listener",
-            "tensor",
-            "window",
-        )
-    ),
+    *(f"listener/{name}.c" for name in ("detector", "listener", "network/tensor", "network/window")),
+    *(f"listener/teaching/{name}.c" for name in ("claims", "direction", "layers", "learner", "lesson")),
     *FRONTEND_SOURCES,
 )
 """The listener library, without the network's adapter."""
@@ -63,7 +51,8 @@ _SOURCES = {
     Program.VALIDATE: (*_LINK, "validate/main.c"),
     Program.TEST: (*CORE, *(f"test/{path.name}" for path in sorted(FIRMWARE.glob("test/*.c")))),
 }
-INCLUDES = [f"-I{FIRMWARE / folder}" for folder in ("listener", "app", "boards")]
+_LISTENER_FOLDERS = ("listener", "listener/frontend", "listener/network", "listener/teaching")
+INCLUDES = [f"-I{FIRMWARE / folder}" for folder in (*_LISTENER_FOLDERS, "app", "boards")]
 _OVERFLOW = re.compile(r"region [`'](\w+)':? overflowed by (\d+) bytes")
 _SOURCE_SUFFIXES = (".c", ".S")
 
@@ -155,7 +144,7 @@ def write_sources(
     for name, data in files.items():
         (folder / name).write_bytes(data)
     sources = [folder / name for name in files if name.endswith(_SOURCE_SUFFIXES)]
-    return [*sources, FIRMWARE / "listener" / network.adapter]
+    return [*sources, FIRMWARE / "listener/network" / network.adapter]
 
 
 def chip_flags(toolchain: Toolchain) -> list[str]:
@@ -223,7 +212,6 @@ def _everything_that_builds() -> list[Path | str]:
     }
     return [
         *sorted(files),
-        host_folder / "description.py",
         model_folder / "frontend.py",
         importlib.metadata.version("ziglang"),
     ]

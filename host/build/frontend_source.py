@@ -9,7 +9,11 @@ from host.build.network import Backend
 from model.bundle import Bundle
 from model.frontend import DC_BINS, LOWEST_LEVEL_DB, Floats
 
-FRONTEND_SOURCES = ("listener/decimator.c", "listener/frontend.c", "listener/spectrum.c")
+FRONTEND_SOURCES = (
+    "listener/frontend/decimator.c",
+    "listener/frontend/frontend.c",
+    "listener/frontend/spectrum.c",
+)
 FRONTEND_ASSEMBLY = "earmark_spectrum_cortex_m4.S"
 FULL_SCALE = 32768
 
@@ -17,8 +21,8 @@ FULL_SCALE = 32768
 def frontend_files(bundle: Bundle, backend: Backend) -> dict[str, str]:
     """The settings and tables, and for the Cortex-M4 the assembly."""
     # These bring the whole compiler, which a command whose firmware is in the cache need not wait for.
-    from host.build.spectrum.routine import assembly_parts
     from model.compiler.cortex_m4.assembler import Unsuited
+    from model.compiler.spectrum.routine import assembly_parts
 
     settings = bundle.settings.front_end
     filters = bundle.filters / np.float32(settings.level_scale)

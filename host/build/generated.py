@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from host.description import Description, model_id
 from host.link import framing, protocol
+from host.link.description import Description, model_id
 from host.link.messages import TENSOR_BYTES, detector_tuning, label_id, track_smoothing
 from model.bundle import UNKNOWN, Bundle
 from model.errors import EarmarkError

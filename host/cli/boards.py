@@ -30,11 +30,11 @@ def flash(
     ] = False,
 ) -> None:
     """Build the firmware for a model, and put it on a board."""
-    from host.boards import find_board_type
     from host.build.firmware import build_firmware
     from host.build.toolchain import Toolchain
-    from host.link.connect import resolve_port
-    from host.workflows import flash as flashing
+    from host.device.connect import resolve_port
+    from host.flashing import flash as flashing
+    from host.targets.boards import find_board_type
     from model.bundle import Bundle
 
     bundle, chosen = Bundle.load(model), find_board_type(board) if board else None
@@ -48,7 +48,7 @@ def flash(
 @app.command()
 def info(port: Port = "auto", model: Model = None, json: Json = False, trace: Trace = False) -> None:
     """Show what a board is, what it runs, and why it last reset."""
-    from host.workflows.info import describe_board
+    from host.diagnosis.info import describe_board
 
     with connect(port, model, trace) as board:
         fields = describe_board(board)
@@ -82,7 +82,7 @@ def config(
     trace: Trace = False,
 ) -> None:
     """Show or change the settings that a board keeps in flash."""
-    from host.config import Config
+    from host.device.config import Config
     from host.link.protocol import TAUGHT_THRESHOLD
     from model.bundle import UNKNOWN
 
@@ -137,7 +137,7 @@ def _parse_threshold(text: str) -> tuple[str, float | None]:
 @app.command()
 def events(port: Port = "auto", model: Model = None, json: Json = False, trace: Trace = False) -> None:
     """List the latest events that a board heard by itself."""
-    from host.standalone import read_state
+    from host.device.standalone import read_state
 
     with connect(port, model, trace) as board:
         name, heard, state = board.name, board.events(), read_state(board.link)
@@ -172,7 +172,7 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Check the tools, the port, the microphone and the board, for a bug report."""
-    from host.workflows.doctor import Doctor, Health
+    from host.diagnosis.doctor import Doctor, Health
 
     examination, failed = Doctor(port, model, device), False
     for finding in examination.examine():

@@ -25,7 +25,7 @@ def classify(
     trace: Trace = False,
 ) -> None:
     """Give one verdict for each file."""
-    from host.workflows.classify import classify_paths
+    from host.listening.classify import classify_paths
 
     failed = False
     with connect(port, model, trace) as board:

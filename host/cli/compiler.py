@@ -30,8 +30,8 @@ def analyze(
 ) -> None:
     """Estimate each layer's cycles, flash and RAM on a Cortex-M4, and tell whether the model fits."""
     from host.cli.compiler_report import Reporter
-    from host.workflows.analyze import analyze as measure
-    from host.workflows.model_source import load_model
+    from host.validation.analyze import analyze as measure
+    from host.validation.model_source import load_model
     from model.compiler import DoesNotFit, Limits, check_fit, check_name, compile_model
 
     check_name(name)
@@ -63,7 +63,7 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Write a network as C that needs no library. A bundle also gets its front end, detector and labels."""
-    from host.workflows.model_source import load_model
+    from host.validation.model_source import load_model
     from model.compiler import Limits, check_name, compile_model
     from model.files import write_whole
 
@@ -77,7 +77,7 @@ def generate(
         "limits": Limits(flash * 1024, ram * 1024),
     }
     if source.bundle:
-        from host.workflows.export_listener import export_listener
+        from host.build.export_listener import export_listener
 
         if stream and not source.bundle.settings.streaming:
             raise typer.BadParameter("this bundle does not stream. For its network alone, give its .tflite.")
@@ -124,9 +124,9 @@ def validate(
         raise typer.BadParameter("--stream is validated with --mode host or --mode emulator.")
 
     from host.cli.compiler_report import Reporter
+    from host.validation import validate as workflow
+    from host.validation.model_source import load_model
     from host.virtual.runner import DesktopRunner, EmulatedRunner
-    from host.workflows import validate as workflow
-    from host.workflows.model_source import load_model
     from model.compiler import Limits, check_name, compile_model
     from model.compiler.examples import read_array
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from host.boards import FLASH_BYTES, RAM_BYTES
+from host.targets.boards import FLASH_BYTES, RAM_BYTES
 
 FLASH_KIB, RAM_KIB = FLASH_BYTES // 1024, RAM_BYTES // 1024
 

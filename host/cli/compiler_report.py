@@ -11,8 +11,8 @@ from model.compiler import Compiled, DoesNotFit, LayerSummary, Limits
 from model.files import write_whole
 
 if TYPE_CHECKING:
-    from host.workflows.analyze import Analysis
-    from host.workflows.validate import Validation
+    from host.validation.analyze import Analysis
+    from host.validation.validate import Validation
 
 CLOCK_HZ = 80_000_000
 LAYER_LINE = "{:>5}  {:<17} {:<14} {:>11} {:>11} {:>7} {:>9} {:>9}"

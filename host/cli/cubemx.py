@@ -21,7 +21,7 @@ def cubemx(
     ] = None,
 ) -> None:
     """Write the firmware as one folder for an STM32CubeMX project."""
-    from host.workflows.cubemx import export_cubemx
+    from host.build.cubemx import export_cubemx
     from model.bundle import Bundle
 
     files = export_cubemx(Bundle.load(model), output, xcubeai)

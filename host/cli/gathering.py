@@ -34,7 +34,7 @@ def fetch(
     url: Annotated[str | None, typer.Option(help="A mirror of the ESC-50 repository.")] = None,
 ) -> None:
     """Download a public data set (176 MB)."""
-    from host.workflows.fetch import ESC50_URL, fetch_esc10
+    from host.training.fetch import ESC50_URL, fetch_esc10
 
     with progress() as report:
         count = fetch_esc10(output, url or ESC50_URL, report)
@@ -52,7 +52,7 @@ def record(
     port: Port = "auto",
 ) -> None:
     """Record labelled clips into a data set."""
-    from host.workflows import record as workflow
+    from host.listening import record as workflow
 
     if math.isnan(seconds):
         raise typer.BadParameter("--seconds must be a number.")
@@ -73,8 +73,8 @@ def record(
 def _sound(source: Side, device: str | None, port: str) -> "Iterator[tuple[Iterable[Samples], int]]":
     """A microphone's blocks, and their sample rate."""
     from host.link.protocol import MICROPHONE_HZ
-    from host.microphone import Microphone
-    from host.workflows.record import SAMPLE_RATE
+    from host.listening.microphone import Microphone
+    from host.listening.record import SAMPLE_RATE
 
     if source is Side.BOARD:
         with connect(port, None, trace=False, allow_virtual=False) as board:

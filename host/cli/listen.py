@@ -8,7 +8,7 @@ import typer
 
 from host.cli.console import new_app, notice, stop_on_interrupt
 from host.cli.options import Device, Json, Model, Port, Side, Trace, Whose, connect
-from host.views.events import FORMATS_BY_SUFFIX, Format
+from host.outputs.events import FORMATS_BY_SUFFIX, Format
 
 app = new_app()
 
@@ -44,8 +44,8 @@ def listen(
     trace: Trace = False,
 ) -> None:
     """Tell each sound as it starts and ends."""
-    from host.workflows.outputs import Outputs, listen_and_report
-    from host.workflows.sources import Source
+    from host.listening.outputs import Outputs, listen_and_report
+    from host.listening.sources import Source
 
     if sum((file is not None, sample, device is not None)) > 1:
         raise typer.BadParameter("give only one of a file, --sample and --device.")

@@ -8,7 +8,7 @@ import typer
 from host.cli.console import notice
 
 if TYPE_CHECKING:
-    from host.board import Board
+    from host.device.board import Board
 
 Port = Annotated[
     str, typer.Option("--port", metavar="PORT", help="auto, virtual, a serial port or a pyserial URL.")
@@ -37,8 +37,8 @@ def connect(
     port: str, model: str | None, trace: bool, allow_virtual: bool = True, estimate_cycles: bool = False
 ) -> "Board":
     """A command that changes or publishes something must not fall back on the virtual board."""
-    from host.board import Board
-    from host.link.connect import VIRTUAL, resolve_port
+    from host.device.board import Board
+    from host.device.connect import VIRTUAL, resolve_port
 
     name = resolve_port(port, allow_virtual)
     if name == VIRTUAL != port:

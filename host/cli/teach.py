@@ -12,8 +12,8 @@ from host.cli.console import notice, record
 from host.cli.options import Device, Json, Model, Port, Side, Trace, Whose, connect
 
 if TYPE_CHECKING:
+    from host.device.taught import TaughtSound
     from host.lesson import Progress
-    from host.taught import TaughtSound
 
 app = typer.Typer()
 
@@ -63,8 +63,8 @@ def teach(
         raise typer.BadParameter("--seconds and --device are for a lesson, not for --export or --import.")
     if paths and device:
         raise typer.BadParameter("give files or a microphone, not both.", param_hint="--device")
-    from host.workflows.taught_sounds import export_sounds, import_sounds
-    from host.workflows.teach import teach_files, teach_live
+    from host.teaching.taught_sounds import export_sounds, import_sounds
+    from host.teaching.teach import teach_files, teach_live
 
     failed = 0
     with connect(port, model, trace, allow_virtual=False) as board:
@@ -135,7 +135,7 @@ def forget(
     """Make a board forget a sound that it was taught."""
     if (label is not None) + everything + other_models != 1:
         raise typer.BadParameter("give one of LABEL, --all and --other-models.")
-    from host.workflows import taught_sounds
+    from host.teaching import taught_sounds
 
     with connect(port, model, trace, allow_virtual=False) as board:
         if other_models:
@@ -162,7 +162,7 @@ def rename(
     old: str, new: str, port: Port = "auto", model: Model = None, json: Json = False, trace: Trace = False
 ) -> None:
     """Give a taught sound another name."""
-    from host.workflows import taught_sounds
+    from host.teaching import taught_sounds
 
     with connect(port, model, trace, allow_virtual=False) as board:
         was, now = taught_sounds.rename(board, old, new)

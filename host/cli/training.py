@@ -14,8 +14,8 @@ from host.cli.progress import progress
 from model.errors import EarmarkError
 
 if TYPE_CHECKING:
-    from host.workflows.results import Evaluation
-    from host.workflows.sweep import Sweep
+    from host.training.results import Evaluation
+    from host.training.sweep import Sweep
 
 app = typer.Typer()
 
@@ -61,7 +61,7 @@ def train(
 ) -> None:
     """Train a model on your own recordings."""
     with _training_extra(), progress() as report:
-        from host.workflows import train as workflow
+        from host.training import train as workflow
 
         trained = workflow.train(data, output, recipe, background or [], seed, force, notice, report)
     settings, accuracy = trained.bundle.settings, trained.validation.share
@@ -117,12 +117,12 @@ def evaluate(
         notes.append(text)
 
     with _training_extra(), progress() as report:
-        from host.workflows import evaluate as workflow
-        from host.workflows.dataset import Dataset
-        from host.workflows.report import choose_path, write_report
-        from host.workflows.sweep import Sweep
-        from host.workflows.sweep import sweep as sweep_widths
-        from host.workflows.workers import Workers
+        from host.training import evaluate as workflow
+        from host.training.dataset import Dataset
+        from host.training.report import choose_path, write_report
+        from host.training.sweep import Sweep
+        from host.training.sweep import sweep as sweep_widths
+        from host.training.workers import Workers
         from model.bundle import Bundle
 
         output = choose_path(output)

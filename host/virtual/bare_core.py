@@ -11,8 +11,8 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 from unicorn import arm_const
 
-from host.boards import FLASH_ADDRESS, RAM_ADDRESS
 from host.build.toolchain import Arguments, Toolchain
+from host.targets.boards import FLASH_ADDRESS, RAM_ADDRESS
 from host.virtual.cycles import CycleCounter
 from host.virtual.interrupt import deferred_interrupt
 

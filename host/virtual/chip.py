@@ -11,7 +11,7 @@ import struct
 import unicorn
 from unicorn import arm_const
 
-from host.boards import FLASH_ADDRESS, FLASH_BYTES, RAM_ADDRESS, RAM_BYTES, STORE_BYTES, BoardType
+from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES, RAM_ADDRESS, RAM_BYTES, STORE_BYTES, BoardType
 from host.virtual.clocks import BORRSTF, IWDGRSTF, PINRSTF, Power, Rcc
 from host.virtual.dma import Dma
 from host.virtual.flash import ERASED, STORE_ADDRESS, Flash, StorePages

@@ -15,9 +15,9 @@ import unicorn
 from unicorn import arm_const
 from unicorn.unicorn_py3.unicorn import uclib
 
-from host.boards import FLASH_ADDRESS, FLASH_BYTES
 from host.build.cache import cached
 from host.build.toolchain import LIBRARY_SUFFIX, build_library
+from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES
 
 HOOKS = Path(__file__).with_suffix(".c")
 

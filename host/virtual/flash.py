@@ -3,7 +3,7 @@
 import random
 from typing import ClassVar
 
-from host.boards import FLASH_ADDRESS, FLASH_BYTES, STORE_BYTES
+from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES, STORE_BYTES
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 STORE_ADDRESS = FLASH_ADDRESS + FLASH_BYTES - STORE_BYTES

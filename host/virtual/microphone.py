@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from host.boards import Pin
 from host.link.protocol import MICROPHONE_GAIN, MICROPHONE_HZ
+from host.targets.boards import Pin
 from host.virtual.dma import Request
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 

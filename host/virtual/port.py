@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from host.boards import STORE_BYTES
 from host.build.firmware import Image
 from host.link.port import Port
+from host.targets.boards import STORE_BYTES
 from host.virtual.chip import Chip
 from host.virtual.flash import ERASED, StorePages
 from model.errors import EarmarkError

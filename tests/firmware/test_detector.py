@@ -2,8 +2,8 @@
 
 import pytest
 
-from host.listener import Listener
-from host.verdict import verdict
+from host.device.listener import Listener
+from host.device.verdict import verdict
 from tests.support.tones import QUIET_DB, ended, script
 
 PAUSE = (2, QUIET_DB, {})

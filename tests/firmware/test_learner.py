@@ -10,11 +10,14 @@ from elftools.elf.elffile import ELFFile
 from host.build.firmware import FIRMWARE, INCLUDES, chip_flags
 from host.build.generated import bundle_files
 from host.build.toolchain import Toolchain, build_library, run_compiler
+from host.device.taught import Memory, TaughtSound
 from host.link.protocol import MAX_EMBEDDING, TAUGHT_SOUNDS, Progress, Status, TaughtKind
-from host.taught import Memory, TaughtSound
 from tests.support import plain_learner
 
-SOURCES = [FIRMWARE / f"listener/{name}.c" for name in ("claims", "direction", "layers", "learner", "lesson")]
+SOURCES = [
+    FIRMWARE / f"listener/teaching/{name}.c"
+    for name in ("claims", "direction", "layers", "learner", "lesson")
+]
 QUIET_DB = -50
 DRIVER = """
 #include "claims.h"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from host.listener import Listener
+from host.device.listener import Listener
 from model.bundle import Bundle
 from tools.benchmarks.frontend.emulated import EmulatedFrontEnd, to_pcm
 

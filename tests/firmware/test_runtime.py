@@ -9,10 +9,10 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from host.board import Board
 from host.build.firmware import build_firmware
 from host.build.toolchain import Toolchain
 from host.build.xcubeai import check_st_network, st_network
+from host.device.board import Board
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
 from model.compiler import compile_model

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from host.board import Board
-from host.boards import NUCLEO
 from host.build.firmware import build_firmware
+from host.device.board import Board
+from host.device.standalone import Watch, read_state
+from host.device.store import write_value
 from host.link.protocol import MICROPHONE_GAIN, Microphone
-from host.standalone import Watch, read_state
-from host.store import write_value
+from host.targets.boards import NUCLEO
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
 from model.errors import EarmarkError

@@ -10,10 +10,10 @@ import pytest
 
 from host.build.firmware import build_validator
 from host.build.network import compile_network
-from host.config import Config
+from host.device.config import Config
+from host.device.store import read_all, read_value, write_value
 from host.link.link import Link, Refused
 from host.link.protocol import Message, Status, StorePart
-from host.store import read_all, read_value, write_value
 from host.virtual.flash import PowerCut, StorePages
 from host.virtual.port import VirtualPort
 

@@ -6,19 +6,19 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from host.board import Board
 from host.build.firmware import build_firmware, build_for_pc
+from host.device.board import Board
+from host.device.listener import PcPort
+from host.device.store import read_all, read_value, write_value
+from host.device.taught import read_memory, write_memory
 from host.lesson import Lesson
 from host.link.link import Refused
 from host.link.protocol import Message, Status, StoreKey, TaughtPart
-from host.listener import PcPort
-from host.store import read_all, read_value, write_value
-from host.taught import read_memory, write_memory
+from host.teaching.taught_sounds import forget, forget_all, rename
+from host.teaching.teach import teach_live
 from host.virtual.flash import PowerCut, StorePages
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
-from host.workflows.taught_sounds import forget, forget_all, rename
-from host.workflows.teach import teach_live
 from model.errors import EarmarkError
 from tests.support.notes import chord, hears, make_bundle, teach
 

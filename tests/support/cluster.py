@@ -17,5 +17,5 @@ def local_cluster(workers):
         dashboard_address=None,
         memory_limit=None,
     )
-    with cluster, patch("host.workflows.workers._CONNECT_S", 600):  # A busy machine answers late.
+    with cluster, patch("host.training.workers._CONNECT_S", 600):  # A busy machine answers late.
         yield cluster

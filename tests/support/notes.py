@@ -5,8 +5,8 @@ Notes 0 to 9 are a bark, 10 to 19 rain, and the rest unknown. Its window is 0.4 
 
 import numpy as np
 
+from host.device.verdict import verdict
 from host.lesson import Lesson
-from host.verdict import verdict
 from model.bundle import Bundle, DetectorSettings, Settings
 from model.frontend import FrontEndSettings
 from tools.graphs.builder import ModelBuilder

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from host.workflows.evaluate import HELD_OUT_FILE
-from host.workflows.metrics import accuracy, false_alarms, recall
-from host.workflows.scoring import Score, Scorer
+from host.training.evaluate import HELD_OUT_FILE
+from host.training.metrics import accuracy, false_alarms, recall
+from host.training.scoring import Score, Scorer
 from model import audio
 from model.bundle import Bundle
 from model.datasets.layouts import Clip, find_background, find_clips

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from host.validation.analyze import analyze
+from host.validation.validate import random_samples
 from host.virtual.runner import EmulatedRunner
-from host.workflows.analyze import analyze
-from host.workflows.validate import random_samples
 from model.compiler import LayerSummary, compile_model
 from tools.graphs.builder import Ref
 from tools.graphs.generator import random_graph

@@ -10,12 +10,12 @@ import numpy as np
 import psutil
 import typer
 
-from host.board import Board
 from host.build.firmware import build_for_pc
-from host.listener import PcPort
-from host.sample import synthesise
-from host.views.events import EventWriter, Format, event_record
-from host.workflows.listen import listen_to_host
+from host.device.board import Board
+from host.device.listener import PcPort
+from host.listening.listen import listen_to_host
+from host.listening.sample import synthesise
+from host.outputs.events import EventWriter, Format, event_record
 from model.bundle import Bundle
 
 HOUR_S = 3600

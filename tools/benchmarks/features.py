@@ -21,8 +21,8 @@ import soundfile
 
 from earmark import Board, Bundle, Listener, compile_model, read_blocks
 from host.build.firmware import FIRMWARE
-from host.sample import synthesise
-from host.workflows.teach import teach_files
+from host.listening.sample import synthesise
+from host.teaching.teach import teach_files
 from model.audio import Samples
 
 RATE = 44_100

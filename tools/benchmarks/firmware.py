@@ -5,16 +5,16 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from host.board import Board
 from host.build.firmware import build_firmware
 from host.build.toolchain import Toolchain
 from host.cli.console import run_reporting_errors
+from host.device.board import Board
 from host.link import framing, messages
 from host.link.port import BITS_PER_BYTE
 from host.link.protocol import BASE_BAUD, FAST_BAUDS, MICROPHONE_HZ, Message
 from host.link.serial_port import SerialPort
-from host.microphone import BLOCK_S
-from host.sample import synthesise
+from host.listening.microphone import BLOCK_S
+from host.listening.sample import synthesise
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from host.build.export_listener import export_listener
 from host.build.firmware import chip_flags
 from host.build.toolchain import Toolchain
 from host.virtual.bare_core import BareCore
-from host.workflows.export_listener import export_listener
 from model.bundle import Bundle
 from tools.benchmarks.frontend.emulated import WAIT_STATES, to_pcm
 

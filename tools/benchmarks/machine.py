@@ -18,8 +18,8 @@ import soundfile
 from numpy.typing import NDArray
 from scipy import signal
 
-from host.board import Board
-from host.workflows.metrics import Rate
+from host.device.board import Board
+from host.training.metrics import Rate
 from model.bundle import UNKNOWN
 
 Wave = NDArray[np.float64]

@@ -16,8 +16,8 @@ from statistics import median
 import numpy as np
 from scipy.stats import chi2
 
-from host.listener import Listener
-from host.workflows.evaluate import HELD_OUT_FILE
+from host.device.listener import Listener
+from host.training.evaluate import HELD_OUT_FILE
 from model import audio
 from model.audio import Samples
 from model.bundle import Bundle

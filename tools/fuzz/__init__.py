@@ -9,6 +9,7 @@ import numpy as np
 from host.build.firmware import FIRMWARE, INCLUDES, pc_sources
 from host.build.generated import embedding_id, embedding_size
 from host.build.toolchain import WARNINGS, run_compiler
+from host.device.taught import Memory, TaughtSound
 from host.link import messages
 from host.link.protocol import (
     MAX_PAYLOAD,
@@ -21,7 +22,6 @@ from host.link.protocol import (
     TaughtKind,
     TaughtPart,
 )
-from host.taught import Memory, TaughtSound
 from model.bundle import Bundle
 
 RAW, WAIT, REPEAT, PACKET = range(4)

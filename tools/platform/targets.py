@@ -6,15 +6,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from host.boards import find_board_type
 from host.build.firmware import Image, build_firmware, chip_flags
 from host.build.network import Network
 from host.build.toolchain import Toolchain
 from host.cli.console import run_reporting_errors
-from host.link.connect import open_port, resolve_port
+from host.device.connect import open_port, resolve_port
+from host.flashing.flash import flash, network_from_st
+from host.flashing.target_tests import run_target_tests
 from host.link.protocol import Program
-from host.workflows.flash import flash, network_from_st
-from host.workflows.target_tests import run_target_tests
+from host.targets.boards import find_board_type
 from model.bundle import Bundle
 from model.errors import EarmarkError
 

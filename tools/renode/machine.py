@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import Self
 
-from host.boards import FLASH_ADDRESS, BoardType
 from host.link.port import LinkLost, Port
+from host.targets.boards import FLASH_ADDRESS, BoardType
 from model.errors import EarmarkError
 from tools.renode import sandbox
 

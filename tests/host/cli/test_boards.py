@@ -2,8 +2,8 @@
 
 import pytest
 
-from host.board import Board
 from host.build.firmware import build_firmware
+from host.device.board import Board
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
 from model.errors import EarmarkError

@@ -9,8 +9,8 @@ import pytest
 import soundfile
 import soxr
 
-from host.sample import synthesise
-from host.workflows.classify import count_workers
+from host.listening.classify import count_workers
+from host.listening.sample import synthesise
 from tests.support.tones import RATE, sound
 
 

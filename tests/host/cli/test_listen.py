@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from host.boards import NUCLEO
 from host.build.firmware import build_firmware
-from host.sample import synthesise
+from host.listening.sample import synthesise
+from host.targets.boards import NUCLEO
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
 from tests.support.ports import plugged_in

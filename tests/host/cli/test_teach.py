@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 from host.build.generated import embedding_id
-from host.taught import Memory
-from host.taught_file import read_export, write_export
+from host.device.taught import Memory
+from host.teaching.taught_file import read_export, write_export
 from tests.support.notes import RATE, chord, make_bundle
 
 FIRST_EXPORT = Path(__file__).parents[1] / "fixtures/taught-version-1.json"
@@ -97,8 +97,8 @@ def test_the_pc_microphone_is_heard_until_it_is_enough(run, monkeypatch):
         def __enter__(self):
             return rings
 
-    monkeypatch.setattr("host.workflows.sources.Microphone", Microphone)
-    monkeypatch.setattr("host.workflows.sources.microphone_name", lambda _: "fake")
+    monkeypatch.setattr("host.listening.sources.Microphone", Microphone)
+    monkeypatch.setattr("host.listening.sources.microphone_name", lambda _: "fake")
     assert "That is enough" in run("teach", "bell").out
     assert len(list(rings)) > 180
     assert labels(run, "bell") == ["bell"]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from host.board import Board
 from host.build.firmware import build_firmware
+from host.device.board import Board
 from host.link.framing import Packet, encode
 from host.link.link import Link
 from host.link.port import LinkLost
@@ -23,7 +23,7 @@ def hear(board, frames):
 
 
 def test_ten_thousand_frames_over_a_noisy_cable_give_the_clean_results(open_board, shipped):
-    from host.sample import synthesise
+    from host.listening.sample import synthesise
 
     settings = shipped.settings.front_end
     samples = np.resize(synthesise(settings.sample_rate), 10_000 * settings.hop + settings.fft_size - 1)

@@ -10,10 +10,10 @@ import serial
 import soundfile
 from serial.tools.list_ports_common import ListPortInfo
 
-from host.board import Board
 from host.build.firmware import build_firmware
+from host.device.board import Board
+from host.device.connect import resolve_port
 from host.link import serial_port
-from host.link.connect import resolve_port
 from host.link.port import LinkLost
 from host.link.serial_port import BURST_BYTES, SerialPort
 from host.virtual.port import VirtualPort

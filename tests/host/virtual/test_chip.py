@@ -5,13 +5,13 @@ import signal
 
 import pytest
 
-from host.board import Board
-from host.boards import DISCOVERY, NUCLEO
 from host.build import firmware
 from host.build.firmware import FIRMWARE, Image, link_image
 from host.build.generated import protocol_files
 from host.build.toolchain import Toolchain
+from host.device.board import Board
 from host.link.port import LinkLost
+from host.targets.boards import DISCOVERY, NUCLEO
 from host.virtual.chip import Chip
 from host.virtual.peripheral import SiliconFault
 

@@ -1,8 +1,8 @@
 import pytest
 
 from host.build.toolchain import Toolchain
+from host.validation.validate import compare, random_samples, trials
 from host.virtual.runner import DesktopRunner, EmulatedRunner
-from host.workflows.validate import compare, random_samples, trials
 from model.compiler import compile_model
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from host.workflows.analyze import analyze
+from host.validation.analyze import analyze
 from model.compiler import compile_model
 
 MODELS = [

@@ -7,9 +7,9 @@ import tensorflow as tf
 from keras import layers
 
 from host.cli.compiler import generate
+from host.validation.model_source import load_model
+from host.validation.validate import compare, random_samples, trials
 from host.virtual.runner import DesktopRunner, EmulatedRunner
-from host.workflows.model_source import load_model
-from host.workflows.validate import compare, random_samples, trials
 from model.compiler import compile_model
 from model.errors import EarmarkError
 

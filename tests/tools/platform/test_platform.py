@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from host.boards import NUCLEO
 from host.build.firmware import build_firmware
+from host.targets.boards import NUCLEO
 
 ROOT = Path(__file__).parents[3]
 
@@ -78,7 +78,7 @@ def test_the_virtual_environment_passes_its_tests(project):
     ("file", "old", "new", "message"),
     [
         (
-            "listener/tensor.c",
+            "listener/network/tensor.c",
             "(int32_t)(2 * steps) - ",
             "2 * (int32_t)steps - ",
             "quantising_rounds_halves_away_from_zero: !memcmp",

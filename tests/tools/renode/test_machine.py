@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from host.board import Board
-from host.boards import BOARDS, DISCOVERY, STORE_BYTES
 from host.build.firmware import build_firmware
+from host.device.board import Board
+from host.device.standalone import Watch, read_state
+from host.device.store import read_value, write_value
+from host.flashing.target_tests import run_target_tests
 from host.link.protocol import MICROPHONE_GAIN, STORE_KEYS, Program
-from host.standalone import Watch, read_state
-from host.store import read_value, write_value
+from host.targets.boards import BOARDS, DISCOVERY, STORE_BYTES
 from host.virtual.port import VirtualPort
-from host.workflows.target_tests import run_target_tests
 from model.bundle import Bundle
 from tools.renode.machine import Renode
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from host.build.frontend_source import FULL_SCALE, frontend_files
 from host.build.toolchain import Toolchain
-from host.listener import Listener
-from host.verdict import verdict
+from host.device.listener import Listener
+from host.device.verdict import verdict
 from model import audio
 from model.bundle import Bundle
 from model.compiler import describe

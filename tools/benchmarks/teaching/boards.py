@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from host.board import Board
 from host.build.firmware import build_for_pc
+from host.device.board import Board
+from host.device.listener import PcPort
+from host.device.verdict import Verdict, verdict
 from host.lesson import Lesson, Progress
-from host.listener import PcPort
-from host.verdict import Verdict, verdict
 from model.audio import Samples
 from model.bundle import Bundle
 from tools.benchmarks import streams

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from host.board import Board
+from host.device.board import Board
 from model.audio import Samples
 from model.bundle import UNKNOWN, Bundle
 from model.datasets.layouts import Clip

@@ -7,10 +7,10 @@ import numpy as np
 from elftools.elf.elffile import ELFFile
 from unicorn import UC_HOOK_CODE
 
-from host.board import Board
 from host.build.firmware import build_firmware
+from host.device.board import Board
+from host.device.taught import TaughtSound, read_memory, write_memory
 from host.link.protocol import TAUGHT_SOUNDS, TaughtKind
-from host.taught import TaughtSound, read_memory, write_memory
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
 from tools.benchmarks.teaching.boards import teach

@@ -1,1 +1,0 @@
-"""Generates the Cortex-M4 assembly behind firmware/listener/spectrum.h."""

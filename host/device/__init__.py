@@ -1,0 +1,1 @@
+"""`Board`, and what it is asked: streams, settings and the store."""

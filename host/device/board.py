@@ -1,0 +1,220 @@
+"""A board that runs the listening firmware, real or virtual."""
+
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from host.build.firmware import build_firmware
+from host.device.config import Config
+from host.device.connect import AUTO, VIRTUAL, open_port, resolve_port
+from host.device.standalone import read_events, record
+from host.device.stream import Stream
+from host.device.taught import TaughtSound, find_keys, read_sounds, track_names
+from host.device.verdict import Verdict, verdict
+from host.link import messages
+from host.link.description import Description, model_id
+from host.link.link import Link, Trace
+from host.link.messages import Decision, Event
+from host.link.port import LinkLost, Port
+from host.link.protocol import Identity, Message, Program, ResetCause
+from model.audio import Samples, read_blocks
+from model.bundle import Bundle, DetectorSettings
+from model.errors import EarmarkError
+
+RECONNECT_S = 15.0
+_OTHER_PROGRAMS = {
+    Program.TEST: "the test firmware that `pio test` left on it",
+    Program.VALIDATE: "the firmware that `earmark validate` left on it",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """The network's answer on one whole spectrogram."""
+
+    probabilities: dict[str, float]
+    cycles: int | None
+
+
+class Board:
+    model: Description
+    """The model that the board runs: its name, its settings and its front end."""
+    identity: Identity
+
+    def __init__(self, port: Port, bundle: Bundle, insist: bool = False, trace: Trace | None = None) -> None:
+        """A board that runs another model than `bundle` is asked for its own, unless we `insist`."""
+        self.link = Link(port, trace)
+        try:
+            self._greet()
+            if bytes(self.identity.model_id) == model_id(bundle):
+                self.model = Description.of(bundle)
+                return
+            self.model = Description.unpack(self.link.read_chunks(Message.DESCRIBE))
+            if insist:
+                raise EarmarkError(
+                    f"The board runs another model ({self.model.name}) than the one in {bundle.path}.",
+                    "flash it with `earmark flash --model`, or leave --model out to use the board's own.",
+                )
+        except BaseException:
+            self.link.close()
+            raise
+
+    @classmethod
+    def open(
+        cls,
+        port: str = AUTO,
+        model: Bundle | str | Path | None = None,
+        estimate_cycles: bool = False,
+        trace: Trace | None = None,
+    ) -> Self:
+        """Connect to `auto`, `virtual`, a serial port or a pyserial URL.
+
+        `auto` is the virtual board when no other is plugged in. That one runs `model`, or else the
+        shipped one, and counts cycles only if asked, since that is slow.
+        """
+        bundle = model if isinstance(model, Bundle) else Bundle.load(model)
+        opened = open_port(resolve_port(port), lambda: build_firmware(bundle), estimate_cycles)
+        return cls(opened, bundle, model is not None, trace)
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.link.port.name == VIRTUAL
+
+    @property
+    def id(self) -> str:
+        """`virtual`, or the kind of board with a digest of its serial number. It never changes."""
+        if self.is_virtual:
+            return VIRTUAL
+        return f"{self.identity.board.decode(errors='replace')}-{zlib.crc32(bytes(self.identity.serial)):08x}"
+
+    @cached_property
+    def config(self) -> Config:
+        """The settings that the board keeps. Change them, then call `save_config`."""
+        return Config.read(self.link)
+
+    def save_config(self) -> None:
+        self.config.write(self.link)
+
+    @property
+    def name(self) -> str:
+        """The name that the user gave it, or else its id. A virtual board's always says what it is."""
+        if not self.config.name:
+            return self.id
+        return f"{self.config.name} (virtual)" if self.is_virtual else self.config.name
+
+    @cached_property
+    def taught(self) -> dict[int, TaughtSound]:
+        """What it has been taught, by slot, as of the latest stream or `refresh`."""
+        return read_sounds(self.link, self.model.settings)
+
+    @property
+    def taught_under_other_models(self) -> bool:
+        """Whether it keeps sounds that its present model cannot use."""
+        return bool(find_keys(self.link).others)
+
+    def refresh(self) -> None:
+        self.taught = read_sounds(self.link, self.model.settings)
+
+    @property
+    def labels(self) -> list[str]:
+        """The model's labels and then the taught ones: one for each of a decision's probabilities."""
+        return list(track_names(self.model.settings, self.taught).values())
+
+    @property
+    def reset_cause(self) -> str:
+        return ResetCause(self.identity.reset_cause).name.lower()
+
+    def stream(self, detector: DetectorSettings | None = None) -> Stream:
+        """Start a stream of frames, which ends any other. `detector` replaces the model's settings."""
+        self.refresh()
+        return Stream(self.link, self.model.settings, detector, track_names(self.model.settings, self.taught))
+
+    def listen(self, blocks: Iterable[Samples]) -> Iterator[Decision]:
+        """The decisions on blocks of mono samples at the model's rate, as they come."""
+        return self._hear(self.stream(), blocks)
+
+    def classify(self, path: str | Path) -> Verdict:
+        """One label for a file. If the board resets on the way, the file is heard again from its start."""
+        settings = self.model.settings
+
+        def hear() -> Verdict:
+            decisions = self.listen(read_blocks(path, settings.front_end.sample_rate))
+            return verdict(self.labels, decisions)
+
+        try:
+            return hear()
+        except LinkLost:
+            self.reconnect()
+            return hear()
+
+    def infer(self, spectrogram: ArrayLike) -> Result:
+        """Run the network on one window of frames × bands. This ends any stream."""
+        values = np.asarray(spectrogram, "<f4")
+        settings = self.model.settings
+        if values.shape != (settings.window_frames, settings.front_end.bands):
+            raise EarmarkError(
+                f"The spectrogram has the wrong shape, {values.shape}.",
+                f"the model takes {settings.window_frames} frames × {settings.front_end.bands} bands.",
+            )
+        parts = messages.tensor_payloads(values, self.link.port.payload_bytes)
+        reply = self.link.exchange((Message.SPECTROGRAM, part) for part in parts)[-1]
+        cycles, probabilities = messages.read_result(reply.payload)
+        return Result(dict(zip(settings.labels, probabilities.tolist(), strict=True)), cycles)
+
+    def events(self) -> list[Event]:
+        """The latest events that the board heard through its own microphone, oldest first."""
+        return read_events(self.link, self.model.settings)
+
+    def record(self) -> Iterator[Samples]:
+        """Blocks of what the board's own microphone hears, at 16 kHz, without end."""
+        return record(self.link)
+
+    def reconnect(self, patience_s: float = RECONNECT_S) -> None:
+        """Wait for a board that was reset or unplugged to come back with the same model."""
+        expected, deadline = bytes(self.identity.model_id), time.monotonic() + patience_s
+        while True:
+            try:
+                self.link.port.reopen()
+                self._greet()
+                break
+            except EarmarkError as error:
+                if time.monotonic() >= deadline:
+                    raise LinkLost(f"The board did not come back. {error.message}", error.hint) from error
+                time.sleep(0.2)
+        if bytes(self.identity.model_id) != expected:
+            raise EarmarkError("The board came back with another model.", "run the command again.")
+
+    def close(self) -> None:
+        """The board goes back to listening by itself."""
+        self.link.tell(Message.LEAVE)
+        self.link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _hear(self, stream: Stream, blocks: Iterable[Samples]) -> Iterator[Decision]:
+        front_end = self.model.front_end()
+        for block in blocks:
+            yield from stream.hear(front_end.feed(block))
+        yield from stream.finish()
+
+    def _greet(self) -> None:
+        identity = self.link.hello()
+        if identity.program != Program.LISTEN:
+            what = _OTHER_PROGRAMS.get(identity.program, "another program")
+            raise EarmarkError(
+                f"The board on {self.link.port.name} is running {what}.",
+                "flash it again with `pio run -t upload` or `earmark flash`.",
+            )
+        self.identity = identity
+        self.link.speed_up()

@@ -1,0 +1,1 @@
+"""Getting an image into a board, with its store kept."""

@@ -1,0 +1,1 @@
+"""Where sound comes from, and listening to it for as long as it lasts."""

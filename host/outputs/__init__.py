@@ -1,0 +1,1 @@
+"""Where what is heard goes: the terminal, files, plots and MQTT."""

@@ -1,0 +1,1 @@
+"""Taught sounds, their files and corrections."""

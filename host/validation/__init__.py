@@ -1,0 +1,1 @@
+"""Measuring a compiled network, and checking it against its reference."""

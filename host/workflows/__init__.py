@@ -1,1 +1,0 @@
-"""Jobs that chain several steps, and need a build or a board."""
