@@ -25,14 +25,16 @@ typedef struct {
     uint64_t cycles;
     void (*price)(uint32_t address, uint32_t size);
     register_access read_register, write_register;
-    int32_t status_register, execution_register, wait_states;
+    int32_t status_register, execution_register, pc_register, wait_states;
     uint8_t *cycles_at, *size_at; /* of the instruction at each halfword; a size of 0 is not priced yet */
+    uint8_t *overlaps_at;         /* 1 for a load that was priced as pipelined with the one before */
 } settings;
 
 typedef struct {
     settings shared;
     uint32_t fall_through, current_line;
     uint64_t line_arrived;
+    bool accessed_flash;
     cache code, data;
 } counter;
 
@@ -110,10 +112,17 @@ EXPORTED void counter_on_access(void *cpu, int kind, uint64_t address, int size,
     }
     /* The bus splits an unaligned access into aligned halfwords and bytes. */
     if (size <= 4 && address % (uint64_t)size) shared->cycles += size == 4 && address % 2 ? 2 : 1;
-    /* Weights may go on past the first MiB. Lines that far apart are taken for one, and seldom meet. */
+    /* Flash and RAM are on separate buses, and a load pipelines only with another on its own. */
     const uint64_t offset = address - FLASH_START;
-    if (offset < FLASH_REGION_BYTES &&
-        !touch(&state->data, DATA_CACHE_LINES, (uint32_t)offset / LINE_BYTES % LINES)) {
+    const bool in_flash = offset < FLASH_REGION_BYTES;
+    if (in_flash != state->accessed_flash) {
+        uint32_t pc = 0;
+        shared->read_register(cpu, shared->pc_register, &pc);
+        if (pc - FLASH_START < FLASH_BYTES) shared->cycles += shared->overlaps_at[(pc - FLASH_START) / 2];
+        state->accessed_flash = in_flash;
+    }
+    /* Weights may go on past the first MiB. Lines that far apart are taken for one, and seldom meet. */
+    if (in_flash && !touch(&state->data, DATA_CACHE_LINES, (uint32_t)offset / LINE_BYTES % LINES)) {
         shared->cycles += (uint64_t)shared->wait_states;
     }
 }

@@ -1,13 +1,13 @@
 """Estimates the cycles that code takes on an STM32L4, while Unicorn runs it.
 
-Instruction timings are those of the Cortex-M4 technical reference manual. `cycles.c` adds pipeline
-refills, unaligned accesses, and the flash's wait states, prefetcher and two caches. Bus contention and
-FPU result latency are left out, so a board is somewhat slower.
+`timing` prices each instruction. `cycles.c` adds what shows only as the code runs: pipeline refills,
+unaligned accesses, loads that turn from one memory to the other, and the flash's wait states, prefetcher
+and two caches. Bus contention with DMA is left out.
 """
 
 import ctypes
-import re
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 
 import capstone
@@ -18,19 +18,9 @@ from unicorn.unicorn_py3.unicorn import uclib
 from host.build.cache import cached
 from host.build.toolchain import LIBRARY_SUFFIX, build_library
 from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES
+from host.virtual.timing import Instruction
 
 HOOKS = Path(__file__).with_suffix(".c")
-
-# A division takes 2 to 12 cycles, by its operands.
-FIXED_CYCLES = (
-    (re.compile("ldrd|strd|vn?ml[as]|vfn?m[as]"), 3),
-    (re.compile("vdiv|vsqrt"), 14),
-    (re.compile("[su]div"), 7),
-    (re.compile("tb[bh]"), 2),
-)
-MOVES_A_LIST = re.compile("v?(ldm|stm|push|pop)")
-IF_THEN = re.compile("it[te]*")
-REGISTER = re.compile(r"\b(?:r\d+|s[blp]|[fi]p|lr|pc)\b")
 
 _Price = ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_uint32)
 
@@ -43,30 +33,12 @@ class _Settings(ctypes.Structure):
         ("write_register", ctypes.c_void_p),
         ("status_register", ctypes.c_int32),
         ("execution_register", ctypes.c_int32),
+        ("pc_register", ctypes.c_int32),
         ("wait_states", ctypes.c_int32),
         ("cycles_at", ctypes.POINTER(ctypes.c_uint8)),
         ("size_at", ctypes.POINTER(ctypes.c_uint8)),
+        ("overlaps_at", ctypes.POINTER(ctypes.c_uint8)),
     )
-
-
-def instruction_cycles(mnemonic: str, operands: str, just_loaded: str | None, after_short: bool) -> int:
-    """With no wait states. `just_loaded` is the register that the instruction before loaded, if it did."""
-    for pattern, cycles in FIXED_CYCLES:
-        if pattern.match(mnemonic):
-            return cycles
-    if MOVES_A_LIST.match(mnemonic):
-        listed = operands.partition("{")[2]
-        return 1 + (listed.count(",") + 1) * (2 if listed.startswith("d") else 1)
-    address = REGISTER.findall(operands.partition("[")[2])
-    if mnemonic.startswith(("vldr", "vstr")) and operands.startswith("d"):
-        return 3
-    if mnemonic.startswith(("ldr", "vldr")):
-        return 1 if just_loaded and just_loaded not in address else 2
-    if mnemonic.startswith("str"):
-        return 2 if len(address) > 1 and not just_loaded else 1
-    if mnemonic.startswith("vstr") or (mnemonic.startswith("vmov") and operands.count(",") > 1):
-        return 2
-    return 0 if after_short and IF_THEN.fullmatch(mnemonic) else 1
 
 
 class CycleCounter:
@@ -88,8 +60,10 @@ class CycleCounter:
             arm_const.UC_ARM_REG_XPSR,
             arm_const.UC_ARM_REG_EPSR,
         )
-        settings.wait_states = wait_states
-        settings.cycles_at, settings.size_at = ((ctypes.c_uint8 * (FLASH_BYTES // 2))() for _ in range(2))
+        settings.pc_register, settings.wait_states = arm_const.UC_ARM_REG_PC, wait_states
+        settings.cycles_at, settings.size_at, settings.overlaps_at = (
+            (ctypes.c_uint8 * (FLASH_BYTES // 2))() for _ in range(3)
+        )
         self._add_hook(unicorn.UC_HOOK_BLOCK, hooks.counter_on_block)
         if not rough:
             self.count_in_full()
@@ -117,15 +91,13 @@ class CycleCounter:
     def _price(self, address: int, size: int) -> None:
         """Called for code that has not run before."""
         code = self._image[address - FLASH_ADDRESS : address - FLASH_ADDRESS + size]
-        just_loaded, after_short = None, False
-        for at, length, mnemonic, operands in self._disassembler.disasm_lite(code, address):
-            halfword = (at - FLASH_ADDRESS) // 2
-            self._settings.cycles_at[halfword] = instruction_cycles(
-                mnemonic, operands, just_loaded, after_short
-            )
-            self._settings.size_at[halfword] = length
-            loads = mnemonic.startswith(("ldr", "vldr")) and not mnemonic.startswith("ldrd")
-            just_loaded, after_short = operands.partition(",")[0] if loads else None, length == 2
+        before, settings = Instruction.nothing(), self._settings
+        for instruction in starmap(Instruction, self._disassembler.disasm_lite(code, address)):
+            halfword = (instruction.address - FLASH_ADDRESS) // 2
+            settings.cycles_at[halfword] = instruction.cycles(before)
+            settings.size_at[halfword] = instruction.nbytes
+            settings.overlaps_at[halfword] = instruction.overlaps(before)
+            before = instruction
 
 
 @cache
