@@ -29,11 +29,12 @@ def shared():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_home(tmp_path_factory):
-    """Keep tests out of the user's own build cache and virtual board. Parallel workers share one."""
+def private_home(tmp_path_factory, pytestconfig):
+    """Keep tests out of the user's own build cache and virtual board. Builds are kept for the next run."""
     base = tmp_path_factory.getbasetemp()
     home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "home"
-    (home / "cache").mkdir(parents=True, exist_ok=True)
+    home.mkdir(exist_ok=True)
+    os.environ.setdefault("EARMARK_CACHE", str(pytestconfig.rootpath / ".pytest_cache/earmark"))
     (home / "virtual").touch()  # in the folder's way, so that no test can leave a store for the others
     os.environ["EARMARK_HOME"] = str(home)
     os.environ["PLATFORMIO_DISABLE_UPGRADE_CHECK"] = "true"
@@ -48,10 +49,9 @@ def same_sequence_numbers(monkeypatch):
 
 
 @pytest.fixture
-def own_home(private_home, tmp_path, monkeypatch):
+def own_home(tmp_path, monkeypatch):
     """For a test that changes the virtual board's flash or makes backups. It still shares the builds."""
     monkeypatch.setenv("EARMARK_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("host.build.cache.home", lambda: private_home)
     return tmp_path / "home"
 
 

@@ -1,22 +1,25 @@
 """The firmware's sources and flags, and images built from them. Nothing else knows them."""
 
-import importlib.metadata
 import re
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 import host
 import model
 from host.build import generated
-from host.build.cache import cached
+from host.build.cache import cached, files_under
 from host.build.frontend_source import FRONTEND_SOURCES, frontend_files
-from host.build.network import Backend, Network, compile_bundle
-from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library
+from host.build.network import Network, compile_bundle
+from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library, identity, pc_command
 from host.link.description import model_id
 from host.link.protocol import Program
-from host.targets.boards import DISCOVERY, FLASH_ADDRESS, RAM_ADDRESS, BoardType
+from host.targets.boards import DISCOVERY, BoardType
+from host.targets.chips import FLASH_ADDRESS, RAM_ADDRESS
+from model.backends import Backend
 from model.bundle import Bundle
 from model.errors import EarmarkError
 
@@ -117,7 +120,7 @@ def build_for_pc(bundle: Bundle) -> Path:
     def make(folder: Path) -> None:
         build_library(pc_sources(folder, bundle), folder / "listener", [*INCLUDES, f"-I{folder}"])
 
-    folder = cached("listener", [model_id(bundle), *_everything_that_builds()], make)
+    folder = cached("listener", [model_id(bundle), *identity(pc_command()), *_all_of_earmark()], make)
     return (folder / "listener").with_suffix(LIBRARY_SUFFIX)
 
 
@@ -166,7 +169,12 @@ def link_image(
     for size_flags in ([], ["-Os"]):
         try:
             toolchain.build(
-                [*sources, *drivers], CHIP / "link.ld", image.elf, flags + size_flags, list(libraries)
+                [*sources, *drivers],
+                CHIP / "link.ld",
+                image.elf,
+                flags + size_flags,
+                list(libraries),
+                core=image.board.chip.core,
             )
             break
         except EarmarkError as error:
@@ -197,24 +205,16 @@ def _build_image(
         flags = [f"-isystem{path}" for path in given.include_folders]
         link_image(sources, Image(folder, board), toolchain, flags, given.libraries)
 
-    headers = [path for folder in given.include_folders for path in sorted(folder.glob("*.h"))]
-    settings = [board.name, program.name, *toolchain.command()]
-    files = [*given.files, *given.files.values(), *given.libraries, *headers, *_everything_that_builds()]
+    headers = [path for folder in given.include_folders for path in files_under(folder)]
+    settings = [board.name, program.name, *identity(toolchain.command(core=board.chip.core))]
+    files = [*given.files, *given.files.values(), *given.libraries, *headers, *_all_of_earmark()]
     return Image(cached("firmware", [*inputs, *settings, *files], make), board)
 
 
-def _everything_that_builds() -> list[Path | str]:
-    """What a build depends on besides its arguments. Hashing these is far quicker than generating."""
-    host_folder, model_folder = Path(host.__file__).parent, Path(model.__file__).parent
-    folders = (FIRMWARE, host_folder / "build", host_folder / "link", model_folder / "compiler")
-    files = {
-        path for folder in folders for path in folder.rglob("*.*") if path.suffix != ".pyc" and path.is_file()
-    }
-    return [
-        *sorted(files),
-        model_folder / "frontend.py",
-        importlib.metadata.version("ziglang"),
-    ]
+def _all_of_earmark() -> list[Path | str]:
+    """Hashing every file is far quicker than generating, and unchanged C is not compiled again anyway."""
+    folders = (FIRMWARE, *(Path(package.__path__[0]) for package in (host, model)))
+    return [np.__version__, *(path for folder in folders for path in files_under(folder))]
 
 
 def flash_contents(elf: Path) -> bytes:

@@ -3,15 +3,14 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
+from model.backends import Backend as Backend
 from model.bundle import Bundle
 from model.errors import EarmarkError
 
 if TYPE_CHECKING:
     from model.compiler import Compiled
-
-Backend = Literal["cortex-m4", "portable"]
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,23 @@
-"""The C compilers: zig, which pip installs, and arm-none-eabi-gcc for those who have it."""
+"""The C compilers: zig, which pip installs, and GCC for those who have it. Each object file is cached."""
 
+import functools
 import importlib.util
+import itertools
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from pathlib import Path
 
+from host.build.cache import cached
+from host.build.includes import included_names, with_headers
+from host.targets.cores import CORTEX_M4, Core
 from model.errors import EarmarkError
 
 Arguments = Sequence[str | Path]
@@ -18,27 +26,25 @@ WARNINGS = ("-Wall", "-Wextra", "-Wshadow", "-Wdouble-promotion", "-Werror")
 # A fused multiply-add rounds once, so the chip and the PC would disagree in the last bit.
 COMMON_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno", *WARNINGS)
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+_FOLDER_FLAG = re.compile("(-I|-isystem)(.*)", re.DOTALL)
 
 
 class Toolchain(StrEnum):
     ZIG = "zig"
     GCC = "gcc"
 
-    def command(self, hard_float: bool = True) -> list[str]:
-        """The compiler with its flags for the Cortex-M4F. Zig has no C library for this target."""
+    def command(self, hard_float: bool = True, core: Core = CORTEX_M4) -> list[str]:
+        """The compiler with its flags for a core. Zig has no C library for these."""
         flags = [*COMMON_FLAGS, "-g", "-ffunction-sections", "-fdata-sections"]
         if self is Toolchain.ZIG:
-            target = "thumb-freestanding-eabihf" if hard_float else "thumb-freestanding-eabi"
-            cpu = "cortex_m4+vfp4d16sp" if hard_float else "cortex_m4"
-            return [*_zig_cc(), "-target", target, f"-mcpu={cpu}", "-fomit-frame-pointer", *flags]
-        gcc = shutil.which("arm-none-eabi-gcc")
+            return [*_zig_cc(), *core.zig_flags(hard_float), "-fomit-frame-pointer", *flags]
+        gcc = shutil.which(core.architecture.gcc)
         if not gcc:
             raise EarmarkError(
-                "arm-none-eabi-gcc is not on the PATH.",
+                f"{core.architecture.gcc} is not on the PATH.",
                 "install it with its newlib, or use the zig toolchain, which came with Earmark.",
             )
-        abi = ["-mfpu=fpv4-sp-d16", "-mfloat-abi=hard"] if hard_float else ["-mfloat-abi=soft"]
-        return [gcc, "-mcpu=cortex-m4", "-mthumb", *abi, "--specs=nano.specs", *flags]
+        return [gcc, *core.gcc_flags(hard_float), *flags]
 
     def build(
         self,
@@ -48,37 +54,85 @@ class Toolchain(StrEnum):
         flags: Arguments = (),
         link_flags: Arguments = (),
         hard_float: bool = True,
+        core: Core = CORTEX_M4,
     ) -> Path:
-        """Compile C and assembly on all cores, and link them into `elf`. Objects go beside it."""
-        command = self.command(hard_float)
-        objects = [elf.with_name(f"{index}-{source.stem}.o") for index, source in enumerate(sources)]
-
-        def compile_one(source: Path, target: Path) -> None:
-            run_compiler([*command, *flags, "-c", source, "-o", target])
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(compile_one, sources, objects))
+        """Compile C and assembly, and link them into `elf`."""
+        command = self.command(hard_float, core)
+        objects = _compile([*command, *flags], sources)
         runtime = ["-nostartfiles", "-lm"] if self is Toolchain.GCC else []
         script = ["-T", str(linker_script), "-Wl,--gc-sections"]
         run_compiler([*command, *objects, *script, *link_flags, *runtime, "-o", elf])
-        for target in objects:
-            target.unlink()
         return elf
+
+
+def pc_command() -> list[str]:
+    # The baseline processor keeps the cache valid when a home folder is shared between machines.
+    return [*_zig_cc(), *COMMON_FLAGS, "-mcpu=baseline", "-fPIC"]
 
 
 def build_library(sources: Sequence[Path], stem: Path, flags: Arguments = ()) -> Path:
     """Build a shared library for this PC, to load with ctypes. `stem` gains the system's suffix."""
     library = stem.with_suffix(LIBRARY_SUFFIX)
-    # The baseline processor keeps the cache valid when a home folder is shared between machines.
-    command = [*_zig_cc(), *COMMON_FLAGS, "-mcpu=baseline", "-shared", "-fPIC"]
-    run_compiler([*command, *flags, *sources, "-o", library])
+    objects = _compile([*pc_command(), *flags], sources)
+    run_compiler([*pc_command(), *flags, "-shared", *objects, "-o", library])
     return library
 
 
+def identity(command: Arguments) -> list[str]:
+    """What a command's products depend on besides their sources: the compiler's version, and its flags."""
+    return [_version(str(command[0])), sys.platform, platform.machine(), *map(str, command[1:])]
+
+
 def run_compiler(command: Arguments) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # Zig would keep a copy of every product for ever.
+    with tempfile.TemporaryDirectory() as scratch:
+        variables = os.environ | {"ZIG_LOCAL_CACHE_DIR": scratch}
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=variables)
     if done.returncode:
         raise EarmarkError(f"The C build failed:\n{(done.stdout + done.stderr).strip()}")
+
+
+def _compile(command: Arguments, sources: Sequence[Path]) -> list[Path]:
+    """An object is known by what its source and headers hold, not by where they lie."""
+    flags, folders = _without_folders(command)
+    forced = [Path(name) for flag, name in itertools.pairwise(flags) if flag == "-include"]
+    read = functools.cache(Path.read_bytes)
+
+    @functools.cache
+    def headers_of(file: Path) -> list[Path]:
+        places = [folder / name for name in included_names(read(file)) for folder in (file.parent, *folders)]
+        return [path.resolve() for path in places if path.is_file()]
+
+    def inputs(source: Path) -> Iterator[str | bytes]:
+        yield from identity(flags)
+        for file in with_headers([source, *forced], headers_of):
+            yield from (str(source) if b"__FILE__" in read(file) else "", file.name, read(file))
+
+    def compile_one(source: Path) -> Path:
+        def make(folder: Path) -> None:
+            run_compiler([*command, "-c", source, "-o", folder / "object.o"])
+
+        return cached("object", inputs(source), make) / "object.o"
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(compile_one, sources))
+
+
+def _without_folders(command: Arguments) -> tuple[list[str], list[Path]]:
+    """The command with no names of folders of headers, and those folders."""
+    flags, folders, words = [], [], map(str, command)
+    for word in words:
+        if match := _FOLDER_FLAG.fullmatch(word):
+            folders.append(Path(match[2] or next(words)))
+        else:
+            flags.append(word)
+    return flags, folders
+
+
+@functools.cache
+def _version(compiler: str) -> str:
+    question = "version" if Path(compiler).stem == "zig" else "--version"
+    return subprocess.run([compiler, question], capture_output=True, text=True, errors="replace").stdout
 
 
 def _zig_cc() -> list[str]:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from host.targets.boards import FLASH_BYTES, RAM_BYTES
+from host.targets.chips import STM32L496
 
-FLASH_KIB, RAM_KIB = FLASH_BYTES // 1024, RAM_BYTES // 1024
+FLASH_KIB, RAM_KIB = STM32L496.flash_bytes // 1024, STM32L496.ram_bytes // 1024
 
 
 class Goal(StrEnum):

@@ -13,7 +13,8 @@ import psutil
 
 from host.build.firmware import Image
 from host.link.serial_port import find_st_links, st_link_serial
-from host.targets.boards import BOARDS, FLASH_ADDRESS, BoardType
+from host.targets.boards import BOARDS, BoardType
+from host.targets.chips import FLASH_ADDRESS
 from model.errors import EarmarkError
 
 _TOOL_TIMEOUT_S = 120

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from host.targets.chips import FLASH_ADDRESS as FLASH_ADDRESS
+from host.targets.chips import STM32L496, ChipType
 from model.errors import EarmarkError
 
 
@@ -27,6 +29,7 @@ class BoardType:
     led_active_high: bool
     has_microphone: bool
     button: Pin = Pin("C", 13)  # noqa: RUF009
+    chip: ChipType = STM32L496
 
 
 DISCOVERY = BoardType(
@@ -53,11 +56,7 @@ NUCLEO = BoardType(
 )
 BOARDS = {board.name: board for board in (DISCOVERY, NUCLEO)}
 
-FLASH_ADDRESS = 0x0800_0000
-RAM_ADDRESS, RAM_BYTES = 0x2000_0000, 320 * 1024
-FLASH_BYTES = 1024 * 1024
-STORE_BYTES = 36 * 1024
-"""The end of flash, which no program may use."""
+FLASH_BYTES = STM32L496.flash_bytes
 
 
 def find_board_type(name: str) -> BoardType:

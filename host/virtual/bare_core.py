@@ -12,7 +12,7 @@ from elftools.elf.sections import SymbolTableSection
 from unicorn import arm_const
 
 from host.build.toolchain import Arguments, Toolchain
-from host.targets.boards import FLASH_ADDRESS, RAM_ADDRESS
+from host.targets.chips import FLASH_ADDRESS, RAM_ADDRESS
 from host.virtual.cycles import CycleCounter
 from host.virtual.interrupt import deferred_interrupt
 

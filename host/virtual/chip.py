@@ -11,10 +11,11 @@ import struct
 import unicorn
 from unicorn import arm_const
 
-from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES, RAM_ADDRESS, RAM_BYTES, STORE_BYTES, BoardType
+from host.targets.boards import BoardType
+from host.targets.chips import FLASH_ADDRESS, RAM_ADDRESS, STM32L496
 from host.virtual.clocks import BORRSTF, IWDGRSTF, PINRSTF, Power, Rcc
 from host.virtual.dma import Dma
-from host.virtual.flash import ERASED, STORE_ADDRESS, Flash, StorePages
+from host.virtual.flash import ERASED, STORE_ADDRESS, STORE_BYTES, Flash, StorePages
 from host.virtual.gpio import Gpio
 from host.virtual.hang_guard import time_limit
 from host.virtual.interrupt import deferred_interrupt
@@ -26,7 +27,7 @@ from host.virtual.uart import UARTS, Uart, Wire
 BUS_REGIONS = ((0x1FFF_7000, 0x1000), (0x4000_0000, 0x1010_0000), (0xE000_0000, 0x10_0000))
 HARD_FAULT, SYSTICK = 3, 15
 EXCEPTION_FRAME_BYTES = 104  # with the FPU's registers
-WAIT_STATES = 4
+RAM_BYTES = STM32L496.ram_bytes
 HANG_S = 20.0
 """Of the PC's processor time. The board's watchdog allows ten seconds, and the emulator is quicker."""
 _MAX_RESETS = 8
@@ -63,7 +64,9 @@ class Chip:
         if estimate_cycles:
             from host.virtual.cycles import CycleCounter
 
-            self._counters = [CycleCounter(cpu, image, WAIT_STATES) for cpu in (self.cpu, self._handler_cpu)]
+            self._counters = [
+                CycleCounter(cpu, image, STM32L496.wait_states or 0) for cpu in (self.cpu, self._handler_cpu)
+            ]
         self._blank_registers = self.cpu.context_save()
         self._reset_flag: int | None = None
         self.power_cycle()
@@ -166,7 +169,7 @@ class Chip:
         cpu.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
         cpu.ctl_set_tcg_buffer_size(_CODE_CACHE_BYTES)
         code = unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC
-        program_bytes = FLASH_BYTES - STORE_BYTES
+        program_bytes = STM32L496.program_bytes
         cpu.mem_map(FLASH_ADDRESS, program_bytes, code)
         cpu.mem_write(FLASH_ADDRESS, image.ljust(program_bytes, ERASED))
         cpu.mem_map(_CALLER_ADDRESS, 0x1000, code)

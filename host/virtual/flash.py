@@ -3,11 +3,11 @@
 import random
 from typing import ClassVar
 
-from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES, STORE_BYTES
+from host.targets.chips import FLASH_ADDRESS, STM32L496
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
-STORE_ADDRESS = FLASH_ADDRESS + FLASH_BYTES - STORE_BYTES
-PAGE_BYTES, WORD_BYTES, BANK_BYTES = 2048, 8, FLASH_BYTES // 2
+STORE_ADDRESS, STORE_BYTES = STM32L496.store_address, STM32L496.store_bytes
+PAGE_BYTES, WORD_BYTES, BANK_BYTES = 2048, 8, STM32L496.flash_bytes // 2
 ERASED = b"\xff"
 KEYS = (0x4567_0123, 0xCDEF_89AB)
 PG, PER, PNB, BKER, STRT, LOCK = 0, 1, 3, 11, 16, 31

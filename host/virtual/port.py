@@ -4,9 +4,8 @@ from pathlib import Path
 
 from host.build.firmware import Image
 from host.link.port import Port
-from host.targets.boards import STORE_BYTES
 from host.virtual.chip import Chip
-from host.virtual.flash import ERASED, StorePages
+from host.virtual.flash import ERASED, STORE_BYTES, StorePages
 from model.errors import EarmarkError
 from model.files import write_whole
 

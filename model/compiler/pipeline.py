@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from model.backends import BACKENDS
 from model.compiler import cortex_m4
 from model.compiler.cortex_m4.convolution import WeightFormats
 from model.compiler.folder import write_sources
@@ -22,7 +23,6 @@ from model.compiler.passes.stream import HISTORY
 from model.compiler.passes.stream import stream as stream_graph
 from model.errors import EarmarkError
 
-BACKENDS = ("cortex-m4", "portable")
 # Its header would hide one of C's.
 C_HEADERS = re.compile(
     "assert|complex|ctype|errno|fenv|float|inttypes|iso646|limits|locale|math|setjmp|signal|strings?|tgmath"

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from host.link.port import LinkLost, Port
-from host.targets.boards import FLASH_ADDRESS, BoardType
+from host.targets.boards import BoardType
+from host.targets.chips import FLASH_ADDRESS
 from model.errors import EarmarkError
 from tools.renode import sandbox
 

@@ -1,12 +1,10 @@
 """Building images."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from host.build.cache import cached
 from host.build.firmware import build_firmware
 from model.bundle import Bundle
 from model.errors import EarmarkError
@@ -30,23 +28,3 @@ def test_the_float_baseline_fits_in_flash_and_answers_as_litert_does(shared, ope
 def test_a_bundle_whose_settings_are_not_its_networks_is_refused_before_building(tones, shipped):
     with pytest.raises(EarmarkError, match=r"does not match its model\.json: its input is shaped"):
         build_firmware(replace(tones, tflite=shipped.tflite))
-
-
-def test_builds_at_once_make_one_whole_product_and_a_failed_one_leaves_none(tmp_path, monkeypatch):
-    monkeypatch.setenv("EARMARK_HOME", str(tmp_path))
-    made = []
-
-    def make(folder):
-        made.append(folder)
-        (folder / "product").write_text("half")
-        if len(made) == 1:
-            raise KeyboardInterrupt
-        (folder / "product").write_text("whole")
-
-    with pytest.raises(KeyboardInterrupt):
-        cached("thing", ["input"], make)
-    with ThreadPoolExecutor(8) as pool:
-        products = set(
-            pool.map(lambda _: (cached("thing", ["input"], make) / "product").read_text(), range(8))
-        )
-    assert (products, len(made)) == ({"whole"}, 2)

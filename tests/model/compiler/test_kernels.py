@@ -7,7 +7,7 @@ import pytest
 import unicorn
 from unicorn import arm_const
 
-from host.targets.boards import RAM_ADDRESS
+from host.targets.chips import RAM_ADDRESS
 from host.virtual.runner import DesktopRunner, EmulatedRunner
 from model.compiler import compile_model
 from model.compiler.fixed_point import Multiplier

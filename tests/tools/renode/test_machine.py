@@ -14,7 +14,7 @@ from host.device.standalone import Watch, read_state
 from host.device.store import read_value, write_value
 from host.flashing.target_tests import run_target_tests
 from host.link.protocol import MICROPHONE_GAIN, STORE_KEYS, Program
-from host.targets.boards import BOARDS, DISCOVERY, STORE_BYTES
+from host.targets.boards import BOARDS, DISCOVERY
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
 from tools.renode.machine import Renode
@@ -103,7 +103,7 @@ def test_the_microphone_is_heard_through_dma_with_no_overrun(renode, bundle):
 
 def test_the_store_erases_its_pages_for_reuse_and_outlasts_a_reset(renode, bundle):
     rng = np.random.default_rng(0)
-    values = [rng.bytes(4096) for _ in range(STORE_BYTES // 4096 + 2)]
+    values = [rng.bytes(4096) for _ in range(DISCOVERY.chip.store_bytes // 4096 + 2)]
     with boot(renode, bundle) as board:
         for value in values:
             write_value(board.link, STORE_KEYS, value)
