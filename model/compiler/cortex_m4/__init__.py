@@ -1,7 +1,7 @@
 """The Cortex-M4 back end: assembly written for each layer's shape."""
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import arithmetic, convolution, depthwise, floating, movement, pool
+from model.compiler.cortex_m4 import arithmetic, convolution, depthwise, floating, movement, pool, special
 from model.compiler.cortex_m4.assembler import Unsuited
 from model.compiler.graph import Layer
 from model.compiler.operators.activation import Lookup
@@ -18,6 +18,8 @@ from model.compiler.operators.reduce import Mean
 def lower(layer: Layer, scratch_bytes: int, formats: convolution.WeightFormats) -> list[Call]:
     """The layer's calls. Where no kernel here can prove itself exact, they are the portable ones."""
     try:
+        if calls := special.lower(layer, scratch_bytes, lambda part: lower(part, scratch_bytes, formats)):
+            return calls
         return (
             _float_calls(layer, scratch_bytes)
             if layer.input.is_float

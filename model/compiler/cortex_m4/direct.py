@@ -22,7 +22,7 @@ from model.compiler.cortex_m4.assembler import (
     tile_indices,
 )
 from model.compiler.cortex_m4.block import Block, Value, straight
-from model.compiler.cortex_m4.movement import copy_bytes
+from model.compiler.cortex_m4.movement import SUFFIXES, copy_bytes
 from model.compiler.cortex_m4.rescale import Rescale
 from model.compiler.cortex_m4.staging import in_bands, staged_bytes, tallest_band
 from model.compiler.graph import Array, Tensor
@@ -159,7 +159,9 @@ def _write(plan: Direct, rescale: Rescale, band: Convolution, record_bytes: int)
         weights, results = asm.derive(records), asm.derive(output)
 
         def groups(unroll: int) -> None:
-            with asm.tiles(layer.output.shape[2], 2 * plan.pairs, {results: 1}, {weights: record_bytes}):
+            with asm.tiles(
+                layer.output.shape[2], 2 * plan.pairs, {results: rescale.bits // 8}, {weights: record_bytes}
+            ):
                 _tile(asm, plan, rescale, (scratch, weights, results), moves[along][output], unroll)
 
         with asm.using(weights):
@@ -197,7 +199,7 @@ def _tile(
     position_bytes: int,
     unroll: int,
 ) -> None:
-    inputs, weights, output = pointers
+    (inputs, weights, output), width = pointers, rescale.bits // 8
     registers = REGISTERS[-2 * plan.pairs * plan.positions :]
     sums = np.reshape(registers, (plan.pairs, 2, plan.positions)).tolist()
 
@@ -237,5 +239,7 @@ def _tile(
                     record = 8 * plan.quads * plan.pairs + channel * rescale.record_bytes
                     results = rescale.emit(block, totals, rescale.constants(block, weights, record))
                     for position, result in enumerate(results):
-                        offset = position * position_bytes + min(channel, plan.layer.output.shape[2] - 1)
-                        block.store(result, output, offset, "strb")
+                        offset = min(channel, plan.layer.output.shape[2] - 1) * width
+                        block.store(
+                            result, output, position * position_bytes + offset, f"str{SUFFIXES[width]}"
+                        )

@@ -35,6 +35,8 @@ class Rescale:
     """The constants that `emit` needs, each with a value for every channel."""
     shared_shift: int | None
     zero: int
+    bits: int = 8
+    """Of the output."""
 
     @classmethod
     def of(
@@ -77,7 +79,8 @@ class Rescale:
         bias = layer.raw_bias(input_offset) - excess
         reach = np.abs(layer.sum_limits()).max(axis=0)
         factor = _like_doubles(layer.factors, reach) if layer.rounds_once else layer.multiplier
-        return cls.of(factor, bias, reach, layer.output.zero_point, layer.low, layer.rounds_once)
+        rescale = cls.of(factor, bias, reach, layer.output.zero_point, layer.low, layer.rounds_once)
+        return replace(rescale, bits=8 * layer.output.dtype.itemsize)
 
     def after_gain(self) -> Self:
         """For a kernel that multiplies by the gain and adds the bias itself."""
@@ -130,9 +133,9 @@ class Rescale:
             sums = [block.op("mla", value, constant("gain"), constant("bias")) for value in sums]
         products = [multiplied(value) for value in sums]
         if self.shared_shift:
-            return [block.op("ssat", 8, value, f"asr #{self.shared_shift}") for value in products]
+            return [block.op("ssat", self.bits, value, f"asr #{self.shared_shift}") for value in products]
         steps = [block.op("asr", value, constant("shift")) for value in products]
-        return [block.op("ssat", 8, block.op("add", value, self.zero)) for value in steps]
+        return [block.op("ssat", self.bits, block.op("add", value, self.zero)) for value in steps]
 
 
 def _like_doubles(factors: Array, reach: Array) -> Multiplier:

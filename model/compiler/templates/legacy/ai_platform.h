@@ -52,6 +52,7 @@ typedef int32_t ai_buffer_format;
 #define AI_BUFFER_FORMAT_OF(type, sign, bits) ((sign) << 23 | (type) << 17 | (bits) << 7 | 64)
 #define AI_BUFFER_FORMAT_FLOAT AI_BUFFER_FORMAT_OF(AI_BUFFER_FMT_TYPE_FLOAT, 1, 32)
 #define AI_BUFFER_FORMAT_S8 AI_BUFFER_FORMAT_OF(AI_BUFFER_FMT_TYPE_Q, 1, 8)
+#define AI_BUFFER_FORMAT_S16 AI_BUFFER_FORMAT_OF(AI_BUFFER_FMT_TYPE_Q, 1, 16)
 #define AI_BUFFER_FORMAT_U8 AI_BUFFER_FORMAT_OF(AI_BUFFER_FMT_TYPE_Q, 0, 8)
 
 /* A real value is scale * (stored - zero_point). */

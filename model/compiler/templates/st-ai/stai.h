@@ -17,6 +17,7 @@ typedef int32_t stai_format;
 #define STAI_FORMAT_FLOAT32 1
 #define STAI_FORMAT_S8 2
 #define STAI_FORMAT_U8 3
+#define STAI_FORMAT_S16 4
 
 /* The tensor lies in the activations, unless the application sets another address. */
 #define STAI_FLAG_PREALLOCATED 1
