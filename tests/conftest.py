@@ -108,3 +108,11 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"Skipped in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def notices(caplog):
+    """Gives the lines that a command would have printed on stderr so far."""
+    for package in ("host", "model"):
+        caplog.set_level("INFO", package)
+    return lambda: [record.message for record in caplog.records if record.name.startswith(("host", "model"))]

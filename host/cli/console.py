@@ -2,16 +2,19 @@
 
 import io
 import json
-import signal
+import logging
+import re
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from typing import Any, TextIO, cast
 
 import typer
 
+from host.cli.signals import interruptible
 from model.errors import EarmarkError
+
+_TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def new_app(**settings: Any) -> typer.Typer:
@@ -26,7 +29,8 @@ def new_app(**settings: Any) -> typer.Typer:
 
 
 def notice(text: object) -> None:
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):  # a terminal that has gone must not keep a command from finishing its files
+        print(_escaped(str(text)), file=sys.stderr, flush=True)
 
 
 def run_reporting_errors(command: Callable[[], object]) -> None:
@@ -34,7 +38,13 @@ def run_reporting_errors(command: Callable[[], object]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file's name or label may stop a command
     try:
-        command()
+        with (
+            interruptible(),
+            _logging_as_notices(),
+            redirect_stdout(cast(TextIO, _Escaping(sys.stdout))),
+            redirect_stderr(cast(TextIO, _Escaping(sys.stderr))),
+        ):
+            command()
     except EarmarkError as error:
         notice(error)
         sys.exit(1)
@@ -44,22 +54,41 @@ def run_reporting_errors(command: Callable[[], object]) -> None:
         sys.exit(1)
 
 
+def _escaped(text: str) -> str:
+    return _TERMINAL_CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+
+
+class _Escaping:
+    """A stream on which no name can give the terminal a command, whoever prints it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.rich_proxied_file = stream
+        """Rich draws on the stream that it finds under this name."""
+
+    def write(self, text: str) -> int:
+        self.rich_proxied_file.write(_escaped(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.rich_proxied_file, name)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(self.format(record))
+
+
 @contextmanager
-def stop_on_interrupt() -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether Ctrl-C or a SIGTERM has come. The second one stops the program at once."""
-    asked = threading.Event()
-
-    def ask(*_: object) -> None:
-        if asked.is_set():
-            raise KeyboardInterrupt
-        asked.set()
-
-    previous = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+def _logging_as_notices() -> Iterator[None]:
+    handler, loggers = _Notices(), [logging.getLogger(package) for package in ("host", "model")]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
     try:
-        yield asked.is_set
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
 
 
 def record(fields: Mapping[str, object]) -> None:

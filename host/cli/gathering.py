@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from host.cli import console
 from host.cli.console import notice
 from host.cli.options import Device, Port, Side, Whose, connect
 from host.cli.progress import progress
+from host.cli.signals import stop_on_interrupt
 
 if TYPE_CHECKING:
     from model.audio import Samples
@@ -59,7 +59,7 @@ def record(
     if source is Side.BOARD and device is not None:
         raise typer.BadParameter("--device chooses one of the PC's microphones, not the board's.")
     folder = workflow.class_folder(output, label)
-    with console.stop_on_interrupt() as stopped, _sound(source, device, port) as (blocks, rate):
+    with stop_on_interrupt() as stopped, _sound(source, device, port) as (blocks, rate):
         notice(f"Recording {clips} clips of {seconds:g} s. Make the sound at least once in each.")
         for take in islice(
             workflow.record(takewhile(lambda _: not stopped(), blocks), rate, folder, seconds), clips

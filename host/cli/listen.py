@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from host.cli.console import new_app, notice, stop_on_interrupt
+from host.cli.console import new_app, notice
 from host.cli.options import Device, Json, Model, Port, Side, Trace, Whose, connect
+from host.cli.signals import stop_on_interrupt
 from host.outputs.events import FORMATS_BY_SUFFIX, Format
 
 app = new_app()

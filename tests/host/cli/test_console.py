@@ -1,0 +1,59 @@
+"""What every command does with names and signals."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+from tests.support.tones import RATE, sound
+
+SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"]
+NAME = "a\x1b]0;title\x07\x9b2J\r.wav"
+
+
+@pytest.mark.parametrize("command", ["classify", "listen"])
+def test_no_name_gives_the_terminal_a_command(earmark, tones, tmp_path, command):
+    soundfile.write(tmp_path / NAME, sound((1, "bark")), RATE)
+    for file in (NAME, f"missing {NAME}"):
+        finished = earmark(command, tmp_path / file, "-m", tones.path)
+        assert "title" in finished.out + finished.err
+        assert not set("\x1b\x07\x9b\r") & set(finished.out + finished.err)
+
+
+def start(body, **options):
+    program = f"from host.cli.console import run_reporting_errors\ndef command():{body}\n"
+    command = [sys.executable, "-c", f"{program}run_reporting_errors(command)"]
+    return subprocess.Popen(command, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, text=True, **options)
+
+
+@pytest.mark.parametrize("name", SIGNALS)
+def test_a_signal_lets_a_command_tidy_up(name):
+    with start("\n try: print(flush=True); input()\n finally: print('tidy')") as running:
+        running.stdout.readline()
+        running.send_signal(signal.Signals[name])
+        assert running.stdout.read() == "tidy\n"
+
+
+def test_a_signal_stops_a_command_that_is_inside_native_code():
+    body = "import hashlib; print(flush=True); hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"
+    with start(body) as running:
+        running.stdout.readline()
+        with pytest.raises(subprocess.TimeoutExpired):
+            running.wait(0.3)
+        running.terminate()
+        try:
+            assert running.wait(60)
+        finally:
+            running.kill()
+
+
+def test_nohup_is_respected():
+    def nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    with start("print(flush=True); print(input())", preexec_fn=nohup) as running:
+        running.stdout.readline()
+        running.send_signal(signal.SIGHUP)
+        assert running.communicate("still here\n")[0] == "still here\n"
