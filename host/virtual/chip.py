@@ -16,7 +16,7 @@ from host.targets.chips import FLASH_ADDRESS, RAM_ADDRESS, STM32L496
 from host.virtual.clocks import BORRSTF, IWDGRSTF, PINRSTF, Power, Rcc
 from host.virtual.dma import Dma
 from host.virtual.flash import ERASED, STORE_ADDRESS, STORE_BYTES, Flash, StorePages
-from host.virtual.gpio import Gpio
+from host.virtual.gpio import PORTS, Gpio
 from host.virtual.hang_guard import time_limit
 from host.virtual.interrupt import deferred_interrupt
 from host.virtual.microphone import Dfsdm, Room
@@ -183,23 +183,24 @@ class Chip:
 
     def _reset(self, flags: int) -> None:
         """Peripherals start afresh; memories and the reset flags are kept."""
-        self.rcc = Rcc(self, "RCC", 0x4002_1000)
-        self.rcc.values["CSR"] = flags | 1 << PINRSTF
-        self.power = Power(self, "PWR", 0x4000_7000, ("APB1ENR1", 28))
-        self.flash = Flash(self, "FLASH", 0x4002_2000, ("AHB1ENR", 8))
-        self.core = Core(self, "core", 0xE000_0000)
-        self.watchdog = Watchdog(self, "IWDG", 0x4000_3000)
-        self.dfsdm = Dfsdm(self, "DFSDM1", 0x4001_6000, ("APB2ENR", 24))
+        self.rcc = rcc = Rcc(lambda: self.flash.wait_states)
+        rcc.values["CSR"] = flags | 1 << PINRSTF
+        self.power = Power(rcc)
+        self.flash: Flash = Flash(rcc, self.store, self.interrupt, self.pass_time)
+        self.core = Core(rcc, lambda: self.cycles, self.request_reset)
+        self.watchdog = Watchdog(lambda: self.seconds)
         self.gpios = {
-            letter: Gpio(self, f"GPIO{letter}", 0x4800_0000 + 0x400 * index, ("AHB2ENR", index))
-            for index, letter in enumerate("ABCDEFGHI")
+            port: Gpio(port, rcc, self.power, self.board.button, lambda: self.button_pressed)
+            for port in PORTS
         }
-        self.dmas = {
-            name: Dma(self, name, 0x4002_0000 + 0x400 * index, ("AHB1ENR", index))
-            for index, name in enumerate(("DMA1", "DMA2"))
-        }
-        uarts = {name: Uart(self, name) for name in UARTS}
-        self.console = uarts[self.board.uart]
+        dmas = [
+            Dma(index, rcc, self.cpu.mem_read, self.write_ram, lambda: self.console.pump())
+            for index in (0, 1)
+        ]
+        self.dmas = {dma.name: dma for dma in dmas}
+        self.dfsdm = Dfsdm(rcc, self.gpios, self.dmas, lambda: self.room, self.board.has_microphone)
+        uarts = {name: Uart(name, self.board, self.wire, rcc, self.gpios, self.dmas) for name in UARTS}
+        self.console: Uart = uarts[self.board.uart]
         single = (
             self.rcc,
             self.power,
@@ -207,7 +208,7 @@ class Chip:
             self.core,
             self.watchdog,
             self.dfsdm,
-            UniqueId(self, "UID", 0x1FFF_7590),
+            UniqueId("UID", 0x1FFF_7590),
         )
         self.registers: dict[int, tuple[Peripheral, str]] = {
             peripheral.address + offset: (peripheral, register)

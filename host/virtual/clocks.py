@@ -1,11 +1,12 @@
 """The reset and clock controller, and the power controller."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
-from host.virtual.peripheral import Peripheral, bit, bits, stop
+from host.targets.chips import MHZ, STM32L496
+from host.virtual.peripheral import Gate, Peripheral, bit, bits, stop
 
-MHZ = 1_000_000
-MSI_HZ, HSI_HZ, MAX_HZ = 4 * MHZ, 16 * MHZ, 80 * MHZ
+MSI_HZ, HSI_HZ, MAX_HZ = 4 * MHZ, 16 * MHZ, STM32L496.clock_hz
 HZ_PER_WAIT_STATE = 16 * MHZ
 
 # Each oscillator's ready flag, by the bit that turns it on. Neither board has a fast crystal.
@@ -34,6 +35,13 @@ class Rcc(Peripheral):
 
     core_hz = MSI_HZ
     """The clock of the core and of both peripheral buses."""
+
+    def __init__(self, wait_states: Callable[[], int]) -> None:
+        super().__init__("RCC", 0x4002_1000)
+        self._wait_states = wait_states
+
+    def gate(self, register: str, position: int) -> Gate:
+        return lambda: bit(self.values[register], position)
 
     def write_cr(self, value: int) -> None:
         for on, ready in READY_FLAGS.items():
@@ -65,7 +73,7 @@ class Rcc(Peripheral):
             self.values["CSR"] = 0
 
     def check_wait_states(self) -> None:
-        needed, actual = (self.core_hz - 1) // HZ_PER_WAIT_STATE, self.chip.flash.wait_states
+        needed, actual = (self.core_hz - 1) // HZ_PER_WAIT_STATE, self._wait_states()
         if actual < needed:
             stop(f"flash has {actual} wait states, and needs {needed} at {self.core_hz / MHZ:g} MHz")
 
@@ -102,6 +110,9 @@ class Rcc(Peripheral):
 
 class Power(Peripheral):
     REGISTERS: ClassVar = {0x04: "CR2"}
+
+    def __init__(self, rcc: Rcc) -> None:
+        super().__init__("PWR", 0x4000_7000, rcc.gate("APB1ENR1", 28))
 
     @property
     def vddio2_on(self) -> bool:

@@ -1,7 +1,9 @@
 """A DMA controller, whose transfers take no time."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
+from host.virtual.clocks import Rcc
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 CHANNELS = range(1, 8)
@@ -24,6 +26,17 @@ class Dma(Peripheral):
         for index, register in enumerate(_CHANNEL_REGISTERS)
     }
 
+    def __init__(
+        self,
+        index: int,
+        rcc: Rcc,
+        read_memory: Callable[[int, int], bytes],
+        write_ram: Callable[[int, bytes], None],
+        on_enabled: Callable[[], None],
+    ) -> None:
+        super().__init__(f"DMA{index + 1}", 0x4002_0000 + 0x400 * index, rcc.gate("AHB1ENR", index))
+        self._read_memory, self._write_ram, self._on_enabled = read_memory, write_ram, on_enabled
+
     def write(self, register: str, value: int) -> None:
         if register == "CSELR":
             super().write(register, value)
@@ -35,7 +48,7 @@ class Dma(Peripheral):
         super().write(register, value & 0xFFFF if kind == "CNDTR" else value)
         if self._enabled(channel) and not was_enabled:
             self.values[f"length{channel}"] = self.values[f"CNDTR{channel}"]
-            self.chip.console.pump()
+            self._on_enabled()
 
     def to_memory(self, request: Request, source: int, data: bytes, signal: str, item_bytes: int = 1) -> None:
         """Store what a peripheral received. What comes after a buffer that is not circular is lost."""
@@ -44,7 +57,7 @@ class Dma(Peripheral):
         length, left = self.values[f"length{channel}"], self.values[f"CNDTR{channel}"]
         while data and left:
             moved, data = data[: left * item_bytes], data[left * item_bytes :]
-            self.chip.write_ram(self.values[f"CMAR{channel}"] + (length - left) * item_bytes, moved)
+            self._write_ram(self.values[f"CMAR{channel}"] + (length - left) * item_bytes, moved)
             left -= len(moved) // item_bytes
             if not left and bit(self.values[f"CCR{channel}"], CIRC):
                 left = length
@@ -63,7 +76,7 @@ class Dma(Peripheral):
             return b""
         self._check(request, target, signal, True, 1)
         count, self.values[f"CNDTR{request.channel}"] = self.values[f"CNDTR{request.channel}"], 0
-        return bytes(self.chip.cpu.mem_read(self.values[f"CMAR{request.channel}"], count))
+        return bytes(self._read_memory(self.values[f"CMAR{request.channel}"], count))
 
     def _enabled(self, channel: int) -> bool:
         return bit(self.values[f"CCR{channel}"], EN)

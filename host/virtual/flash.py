@@ -1,9 +1,11 @@
 """The flash controller, with the pages that firmware may write: those of the store."""
 
 import random
+from collections.abc import Callable
 from typing import ClassVar
 
 from host.targets.chips import FLASH_ADDRESS, STM32L496
+from host.virtual.clocks import Rcc
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 STORE_ADDRESS, STORE_BYTES = STM32L496.store_address, STM32L496.store_bytes
@@ -61,13 +63,23 @@ class Flash(Peripheral):
     _keys_given = 0
     _first_half: tuple[int, int] | None = None
 
+    def __init__(
+        self,
+        rcc: Rcc,
+        store: StorePages,
+        interrupt: Callable[[int], None],
+        pass_time: Callable[[float], None],
+    ) -> None:
+        super().__init__("FLASH", 0x4002_2000, rcc.gate("AHB1ENR", 8))
+        self._rcc, self._store, self._interrupt, self._pass_time = rcc, store, interrupt, pass_time
+
     @property
     def wait_states(self) -> int:
         return bits(self.values["ACR"], 0, 3)
 
     def write_acr(self, value: int) -> None:
         self.values["ACR"] = value
-        self.chip.rcc.check_wait_states()
+        self._rcc.check_wait_states()
 
     def write_keyr(self, value: int) -> None:
         if not self._locked or value != KEYS[self._keys_given]:
@@ -92,16 +104,16 @@ class Flash(Peripheral):
             address = FLASH_ADDRESS + bit(value, BKER) * BANK_BYTES + bits(value, PNB, 8) * PAGE_BYTES
             if not bit(value, PER) or address < STORE_ADDRESS:
                 stop("flash outside the store's pages was erased")
-            self.chip.store.erases[(address - STORE_ADDRESS) // PAGE_BYTES] += 1
+            self._store.erases[(address - STORE_ADDRESS) // PAGE_BYTES] += 1
             self._change(address - STORE_ADDRESS, ERASED * PAGE_BYTES, ERASE_S)
 
     def load(self, offset: int, size: int) -> int:
-        if offset - offset % WORD_BYTES in self.chip.store.torn:
+        if offset - offset % WORD_BYTES in self._store.torn:
             self.values["ECCR"] |= 1 << ECCD
-            self.chip.interrupt(NMI)
+            self._interrupt(NMI)
             if bit(self.values["ECCR"], ECCD):
                 stop("a half-written word of flash was read, and the NMI handler did not clear ECCD")
-        return int.from_bytes(self.chip.store.data[offset : offset + size], "little")
+        return int.from_bytes(self._store.data[offset : offset + size], "little")
 
     def program(self, offset: int, size: int, value: int) -> None:
         """A 64-bit word is written as two 32-bit halves, the lower first."""
@@ -114,7 +126,7 @@ class Flash(Peripheral):
             return
         if size != 4 or first is None or offset != first[0] + 4:
             stop(f"{where} was written other than as half of an aligned 64-bit word")
-        pages, word = self.chip.store, (value << 32 | first[1]).to_bytes(WORD_BYTES, "little")
+        pages, word = self._store, (value << 32 | first[1]).to_bytes(WORD_BYTES, "little")
         erased = pages.data[first[0] : offset + 4] == ERASED * WORD_BYTES and first[0] not in pages.torn
         if not erased and any(word):
             stop(f"{where} was written without being erased")
@@ -129,5 +141,5 @@ class Flash(Peripheral):
             stop("flash was changed with an earlier error flag still set")
         if bit(self.values["ACR"], DCEN):
             stop("flash was changed with the data cache on, which an erratum forbids")
-        self.chip.store.change(offset, data)
-        self.chip.pass_time(seconds)
+        self._store.change(offset, data)
+        self._pass_time(seconds)

@@ -1,9 +1,13 @@
 """A port of sixteen pins."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
+from host.targets.boards import Pin
+from host.virtual.clocks import Power, Rcc
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
+PORTS = "ABCDEFGHI"
 INPUT, OUTPUT, ALTERNATE = 0, 1, 2
 PULL_DOWN = 2
 
@@ -22,14 +26,19 @@ class Gpio(Peripheral):
     }
     RESET_VALUES: ClassVar = {"MODER": 0xFFFF_FFFF}
 
+    def __init__(self, port: str, rcc: Rcc, power: Power, button: Pin, pressed: Callable[[], bool]) -> None:
+        index = PORTS.index(port)
+        super().__init__(f"GPIO{port}", 0x4800_0000 + 0x400 * index, rcc.gate("AHB2ENR", index))
+        self._power, self._button, self._pressed = power, button, pressed
+
     def read_idr(self) -> int:
         """Only the button is wired to an input. Nothing but the chip pulls it down."""
-        port, number = self.chip.board.button
+        port, number = self._button
         if self.name[-1] != port or self._mode(number) != INPUT:
             return 0
         if bits(self.values["PUPDR"], 2 * number, 2) != PULL_DOWN:
-            stop(f"{self.chip.board.button} was read with no pull-down, so it floats")
-        return self.chip.button_pressed << number
+            stop(f"{self._button} was read with no pull-down, so it floats")
+        return self._pressed() << number
 
     def write_bsrr(self, value: int) -> None:
         self.values["ODR"] = self.values["ODR"] & ~(value >> 16) | value & 0xFFFF
@@ -45,7 +54,7 @@ class Gpio(Peripheral):
         chosen = bits(self.values["AFRH"] << 32 | self.values["AFRL"], 4 * number, 4)
         if chosen != function:
             stop(f"{signal} needs alternate function {function} on {pin}, which has {chosen}")
-        if self.name == "GPIOG" and number >= 2 and not self.chip.power.vddio2_on:
+        if self.name == "GPIOG" and number >= 2 and not self._power.vddio2_on:
             stop(f"{pin} has no power, because VDDIO2 was left off (PWR_CR2.IOSV)")
 
     def _mode(self, number: int) -> int:

@@ -1,6 +1,6 @@
 """The Discovery's left microphone, and the sigma-delta filter that reads it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from host.link.protocol import MICROPHONE_GAIN, MICROPHONE_HZ
 from host.targets.boards import Pin
-from host.virtual.dma import Request
+from host.virtual.clocks import Rcc
+from host.virtual.dma import Dma, Request
+from host.virtual.gpio import Gpio
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 POWER, CLOCK, DATA, ALTERNATE_FUNCTION = Pin("H", 1), Pin("C", 2), Pin("C", 7), 6
@@ -45,6 +47,18 @@ class Dfsdm(Peripheral):
     _rate_hz = 0.0
     _owed = 0.0
 
+    def __init__(
+        self,
+        rcc: Rcc,
+        gpios: Mapping[str, Gpio],
+        dmas: Mapping[str, Dma],
+        room: Callable[[], Room],
+        wired: bool,
+    ) -> None:
+        """`wired` says whether the board has a microphone."""
+        super().__init__("DFSDM1", 0x4001_6000, rcc.gate("APB2ENR", 24))
+        self._rcc, self._gpios, self._dmas, self._room, self._wired = rcc, gpios, dmas, room, wired
+
     def write_ch0cfgr1(self, value: int) -> None:
         self._write_guarded("CH0CFGR1", value, DFSDMEN)
 
@@ -68,9 +82,9 @@ class Dfsdm(Peripheral):
         self._owed += seconds * self._rate_hz
         if count := int(self._owed):
             self._owed -= count
-            samples = np.clip(self.chip.room.take(count) / MICROPHONE_GAIN + OFFSET, -1, 1) * self._full_scale
+            samples = np.clip(self._room().take(count) / MICROPHONE_GAIN + OFFSET, -1, 1) * self._full_scale
             words = np.round(samples).astype("<i4") << 8 | CHANNEL
-            dma = self.chip.dmas[REQUEST.controller]
+            dma = self._dmas[REQUEST.controller]
             dma.to_memory(REQUEST, self.address + RDATAR, words.tobytes(), "DFSDM1_FLT0", item_bytes=4)
 
     @property
@@ -88,9 +102,9 @@ class Dfsdm(Peripheral):
 
     def _check_set_up(self) -> float:
         """The sample rate, if sound can reach the filter."""
-        gpios = self.chip.gpios
+        gpios = self._gpios
         output, channel, control = (self.values[name] for name in ("CH0CFGR1", "CH3CFGR1", "FLT0CR1"))
-        if not self.chip.board.has_microphone:
+        if not self._wired:
             stop("DFSDM1 was started, but this board has no microphone")
         if not gpios[POWER.port].output(POWER.number):
             stop(f"the microphone has no power, because {POWER} is not high")
@@ -100,7 +114,7 @@ class Dfsdm(Peripheral):
             stop("DFSDM1 channel 3 is not reading rising edges of the internal clock")
         if bits(control, 24, 3) != CHANNEL or not all(bit(control, flag) for flag in (RCONT, RDMAEN, FAST)):
             stop("DFSDM1 filter 0 is not converting channel 3 without a pause, by DMA")
-        source_hz = self.chip.rcc.audio_hz() if bit(output, CKOUTSRC) else self.chip.rcc.core_hz
+        source_hz = self._rcc.audio_hz() if bit(output, CKOUTSRC) else self._rcc.core_hz
         clock_hz = source_hz / (bits(output, 16, 8) + 1)
         rate_hz = clock_hz / self._oversampling
         if not LOWEST_CLOCK_HZ <= clock_hz <= HIGHEST_CLOCK_HZ or abs(rate_hz / MICROPHONE_HZ - 1) > 0.01:

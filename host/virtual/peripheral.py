@@ -1,11 +1,12 @@
 """What the models of all peripherals share."""
 
-from typing import TYPE_CHECKING, ClassVar, NoReturn
+from collections.abc import Callable
+from typing import ClassVar, NoReturn
 
 from model.errors import EarmarkError
 
-if TYPE_CHECKING:
-    from host.virtual.chip import Chip
+Gate = Callable[[], bool]
+"""Whether a peripheral's clock is on."""
 
 
 class SiliconFault(EarmarkError):
@@ -31,14 +32,13 @@ class Peripheral:
     """Names by offset. Any other offset stops the board."""
     RESET_VALUES: ClassVar[dict[str, int]] = {}
 
-    def __init__(self, chip: "Chip", name: str, address: int, clock: tuple[str, int] | None = None) -> None:
-        """`clock` is the register and the bit of the RCC that enable the peripheral."""
-        self.chip, self.name, self.address, self.clock = chip, name, address, clock
+    def __init__(self, name: str, address: int, gate: Gate = lambda: True) -> None:
+        self.name, self.address, self._gate = name, address, gate
         self.values = dict.fromkeys(self.REGISTERS.values(), 0) | self.RESET_VALUES
 
     @property
     def clocked(self) -> bool:
-        return self.clock is None or bit(self.chip.rcc.values[self.clock[0]], self.clock[1])
+        return self._gate()
 
     def require_clock(self) -> None:
         if not self.clocked:

@@ -1,8 +1,9 @@
 """The core's own registers, and the watchdog."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
-from host.virtual.clocks import SFTRSTF
+from host.virtual.clocks import SFTRSTF, Rcc
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 SYSTEM_RESET = 0x05FA_0004
@@ -27,13 +28,17 @@ class Core(Peripheral):
         0x42008: "DBGMCU_APB1FZR1",
     }
 
+    def __init__(self, rcc: Rcc, cycles: Callable[[], int], request_reset: Callable[[int], None]) -> None:
+        super().__init__("core", 0xE000_0000)
+        self._rcc, self._cycles, self._request_reset = rcc, cycles, request_reset
+
     @property
     def tick_hz(self) -> float:
         """How often SysTick interrupts; 0 if it does not."""
         control = self.values["SYSTICK_CTRL"]
         if bits(control, 0, 2) != 3:
             return 0
-        return self.chip.rcc.core_hz / (1 if bit(control, 2) else 8) / (self.values["SYSTICK_LOAD"] + 1)
+        return self._rcc.core_hz / (1 if bit(control, 2) else 8) / (self.values["SYSTICK_LOAD"] + 1)
 
     @property
     def fpu_on(self) -> bool:
@@ -41,11 +46,11 @@ class Core(Peripheral):
 
     def read_dwt_cyccnt(self) -> int:
         counting = bit(self.values["DEMCR"], TRCENA) and bit(self.values["DWT_CTRL"], 0)
-        return self.chip.cycles & 0xFFFF_FFFF if counting else 0
+        return self._cycles() & 0xFFFF_FFFF if counting else 0
 
     def write_aircr(self, value: int) -> None:
         if value == SYSTEM_RESET:
-            self.chip.request_reset(SFTRSTF)
+            self._request_reset(SFTRSTF)
 
 
 class Watchdog(Peripheral):
@@ -55,10 +60,14 @@ class Watchdog(Peripheral):
     running = False
     _fed_at = 0.0
 
+    def __init__(self, seconds: Callable[[], float]) -> None:
+        super().__init__("IWDG", 0x4000_3000)
+        self._seconds = seconds
+
     @property
     def expired(self) -> bool:
         timeout_s = (4 << min(6, self.values["PR"])) * (self.values["RLR"] + 1) / LSI_HZ
-        return self.running and self.chip.seconds - self._fed_at > timeout_s
+        return self.running and self._seconds() - self._fed_at > timeout_s
 
     def write(self, register: str, value: int) -> None:
         if register != "KR" and self.values["KR"] != KEY_UNLOCK:
@@ -66,7 +75,7 @@ class Watchdog(Peripheral):
         self.values[register] = value
         if register == "KR" and value in (KEY_START, KEY_RELOAD):
             self.running |= value == KEY_START
-            self._fed_at = self.chip.seconds
+            self._fed_at = self._seconds()
 
 
 class UniqueId(Peripheral):

@@ -1,15 +1,16 @@
 """A UART, and the wire between it and the ST-LINK."""
 
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from host.link.protocol import BASE_BAUD, FAST_BAUDS
-from host.virtual.dma import Request
+from host.targets.boards import BoardType
+from host.virtual.clocks import Rcc
+from host.virtual.dma import Dma, Request
+from host.virtual.gpio import Gpio
 from host.virtual.peripheral import Peripheral, bit, stop
-
-if TYPE_CHECKING:
-    from host.virtual.chip import Chip
 
 UE, RE, TE, DMAR, DMAT = 0, 2, 3, 6, 7
 RDR, TDR = 0x24, 0x28
@@ -35,17 +36,34 @@ UARTS = {
 }
 
 
+class Wire:
+    """The host's side of the serial line, which outlasts a reset of the chip."""
+
+    def __init__(self) -> None:
+        self.baud = BASE_BAUD
+        self.to_host = bytearray()
+
+
 class Uart(Peripheral):
     REGISTERS: ClassVar = {0x00: "CR1", 0x08: "CR3", 0x0C: "BRR", 0x1C: "ISR", 0x20: "ICR", TDR: "TDR"}
 
-    def __init__(self, chip: "Chip", name: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        board: BoardType,
+        wire: Wire,
+        rcc: Rcc,
+        gpios: Mapping[str, Gpio],
+        dmas: Mapping[str, Dma],
+    ) -> None:
         self._type = UARTS[name]
         self._has_started = False
-        super().__init__(chip, name, self._type.address, self._type.clock)
+        self._board, self._wire, self._rcc, self._gpios, self._dmas = board, wire, rcc, gpios, dmas
+        super().__init__(name, self._type.address, rcc.gate(*self._type.clock))
 
     @property
     def baud(self) -> float:
-        return self.chip.rcc.core_hz * self._type.divider_scale / max(1, self.values["BRR"])
+        return self._rcc.core_hz * self._type.divider_scale / max(1, self.values["BRR"])
 
     def read_isr(self) -> int:
         return READY_TO_SEND
@@ -59,14 +77,14 @@ class Uart(Peripheral):
         self.values["CR1"] = value
         if not bit(value, UE):
             return
-        if self.name != self.chip.board.uart:
-            stop(f"{self.name} was started, but this board's ST-LINK is wired to {self.chip.board.uart}")
+        if self.name != self._board.uart:
+            stop(f"{self.name} was started, but this board's ST-LINK is wired to {self._board.uart}")
         if value & NOT_8N1:
             stop(f"{self.name} is not set to eight data bits with no parity")
         # While a change of rate is under way the two ends may differ, but only by rates of the protocol.
         expected = (BASE_BAUD, *FAST_BAUDS) if self._has_started else (BASE_BAUD,)
         if not any(self._runs_at(baud) for baud in expected):
-            stop(f"baud mismatch: {self.name} runs at {self.baud:.0f}, and the host at {self.chip.wire.baud}")
+            stop(f"baud mismatch: {self.name} runs at {self.baud:.0f}, and the host at {self._wire.baud}")
         self._has_started = True
 
     def write_tdr(self, value: int) -> None:
@@ -78,12 +96,12 @@ class Uart(Peripheral):
         if not bit(self.values["CR3"], DMAR):
             stop(f"{self.name} received bytes, but DMA is not taking them")
         request = self._type.rx_request
-        dma = self.chip.dmas[request.controller]
+        dma = self._dmas[request.controller]
         dma.to_memory(request, self.address + RDR, self._over_the_wire(data), f"{self.name}_RX")
 
     def pump(self) -> None:
         """Send whatever DMA has been given."""
-        for dma in self.chip.dmas.values():
+        for dma in self._dmas.values():
             if data := dma.from_memory(self._type.tx_request, self.address + TDR, f"{self.name}_TX"):
                 if not bit(self.values["CR3"], DMAT):
                     stop(f"DMA has bytes for {self.name}, which is not asking for them")
@@ -91,31 +109,23 @@ class Uart(Peripheral):
 
     def _transmit(self, data: bytes) -> None:
         self._require(TE, "transmitter", "TX")
-        self.chip.wire.to_host += self._over_the_wire(data)
+        self._wire.to_host += self._over_the_wire(data)
 
     def _require(self, enable: int, part: str, signal: str) -> None:
         self.require_clock()
         if not (bit(self.values["CR1"], UE) and bit(self.values["CR1"], enable)):
             stop(f"the {part} of {self.name} is off")
-        pin = self.chip.board.rx if enable == RE else self.chip.board.tx
-        port = self.chip.gpios[pin.port]
+        pin = self._board.rx if enable == RE else self._board.tx
+        port = self._gpios[pin.port]
         port.require_alternate(pin.number, self._type.alternate_function, f"{self.name}_{signal}")
 
     def _runs_at(self, baud: int) -> bool:
         return abs(self.baud / baud - 1) <= TOLERANCE
 
     def _over_the_wire(self, data: bytes) -> bytes:
-        host_baud = self.chip.wire.baud
+        host_baud = self._wire.baud
         if self._runs_at(host_baud):
             return data
         if host_baud not in (BASE_BAUD, *FAST_BAUDS):
             stop(f"baud mismatch: {self.name} runs at {self.baud:.0f}, and the host at {host_baud}")
         return random.Random(data).randbytes(len(data))
-
-
-class Wire:
-    """The host's side of the serial line, which outlasts a reset of the chip."""
-
-    def __init__(self) -> None:
-        self.baud = BASE_BAUD
-        self.to_host = bytearray()
