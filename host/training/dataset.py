@@ -11,10 +11,8 @@ from model.datasets.layouts import Clip, find_background, find_clips
 from model.datasets.sounds import Sound, class_labels, read_sounds
 from model.datasets.splits import divide_lone_recordings
 from model.errors import EarmarkError
+from model.progress import Report
 from model.training.recipe import Recipe, load_recipe
-
-Report = Callable[[str, int, int], None]
-"""Told a stage's name, its steps done and its steps in all."""
 
 SCARCE_CLIPS = 300
 _FEW_CLIPS = 5

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from host.training import train
 from host.training.bundle_folder import replacing
-from host.training.dataset import Dataset, Report
+from host.training.dataset import Dataset
 from host.training.results import Evaluation, Round
 from host.training.scoring import CONDITIONS, Scorer, altered, with_thresholds
 from host.training.workers import Workers
@@ -21,6 +21,7 @@ from model.datasets.sounds import Sound, class_labels
 from model.datasets.splits import has_official_folds, outer_folds
 from model.errors import EarmarkError
 from model.files import check_writable
+from model.progress import Report
 from model.training.recipe import Recipe
 
 HELD_OUT_FILE = "held_out.json"

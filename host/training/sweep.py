@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from host.device.board import Board
-from host.training.dataset import Dataset, Report
+from host.training.dataset import Dataset
 from host.training.train import new_trainer
 from host.training.workers import Workers
 from model.bundle import Bundle
 from model.datasets.sounds import Sound, class_labels
 from model.errors import EarmarkError
+from model.progress import Report
 from model.training.recipe import Recipe, load_recipe
 
 PENALTY = 0.01

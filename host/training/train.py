@@ -14,7 +14,7 @@ from host.device.board import Board
 from host.device.verdict import verdict
 from host.home import home
 from host.training.bundle_folder import check_output, replacing
-from host.training.dataset import Dataset, Report
+from host.training.dataset import Dataset
 from host.training.metrics import Rate, accuracy, recall
 from host.training.pages import render
 from host.training.scoring import Scorer, calibrate, with_thresholds
@@ -23,6 +23,7 @@ from model.bundle import UNKNOWN, WEIGHTS_FILE, Bundle
 from model.datasets.sounds import Sound, class_labels
 from model.errors import EarmarkError
 from model.frontend import Floats
+from model.progress import Report, no_report
 from model.training.quiet import quietly
 from model.training.recipe import Recipe, load_recipe
 
@@ -52,7 +53,7 @@ def train(
     seed: int = 0,
     force: bool = False,
     notify: Callable[[str], None] = lambda text: None,
-    report: Report = lambda stage, done, total: None,
+    report: Report = no_report,
 ) -> Trained:
     """Train, quantise, calibrate, check on the virtual board, and write the bundle `output`.
 

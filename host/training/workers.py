@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from host.training.dataset import Report
 from model.datasets.sounds import Sound
 from model.errors import EarmarkError
+from model.progress import Report
 
 Result = TypeVar("Result")
 Task = Callable[[Sequence[Sound], Report], tuple[Result, Path | None]]

@@ -6,7 +6,7 @@ model that thresholds are calibrated on. The final run then learns from everythi
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +19,7 @@ from model.datasets.sounds import Sound, fingerprint
 from model.datasets.splits import validation_split
 from model.errors import EarmarkError
 from model.frontend import Floats
+from model.progress import Report
 from model.training import networks
 from model.training.copies import Copy, make_copies
 from model.training.embedding import whiten_embedding
@@ -28,9 +29,6 @@ from model.training.fit import Fit, Supply, fit
 from model.training.negatives import synthetic_sounds
 from model.training.patches import Patches, patches_of
 from model.training.recipe import Recipe
-
-Report = Callable[[str, int, int], None]
-"""Told a stage's name, its steps done and its steps in all."""
 
 # A short schedule takes fewer of each, or measuring would outlast learning.
 _MOST_VALIDATION_WINDOWS = 1024
