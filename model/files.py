@@ -1,6 +1,7 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Users' files: writing one whole or not at all, reading one of bounded size, and naming one safely."""
 
 import os
+import re
 import secrets
 import tempfile
 from pathlib import Path
@@ -38,3 +39,20 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise EarmarkError(f"Cannot write {path}: {error.strerror}.", "choose another place.") from error
+
+
+def read_bounded(path: Path, most_bytes: int) -> bytes:
+    """A file that is far too large for what it should be is refused before it fills the memory."""
+    with path.open("rb") as file:
+        content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
+        raise EarmarkError(
+            f"Cannot read {path}: it is larger than the limit of {most_bytes / 2**20:g} MiB.",
+            "check that it is the file that you meant.",
+        )
+    return content
+
+
+def printable(text: object) -> str:
+    """With control characters spelt out, so that a file's name cannot command the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", str(text))

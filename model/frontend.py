@@ -19,6 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from model.errors import EarmarkError
+
 Floats = NDArray[np.float32]
 
 LOWEST_LEVEL_DB = -140.0
@@ -130,6 +132,12 @@ class FrontEnd:
     def feed_power(self, samples: NDArray[np.floating]) -> tuple[Floats, Floats]:
         """The linear half of `feed`: mel power and mean square. Training mixes sounds in this form."""
         size, hop = self.settings.fft_size, self.settings.hop
+        samples = np.asarray(samples)
+        if samples.ndim != 1 or samples.dtype.kind != "f":
+            raise EarmarkError(
+                f"The front end takes mono floats, not {samples.dtype} shaped {samples.shape}.",
+                "convert them with `earmark.conform`.",
+            )
         joined = np.concatenate([self._pending, samples], dtype=np.float32) if len(self._pending) else samples
         stream = np.ascontiguousarray(joined, np.float32)
         if not np.isfinite(stream).all():  # One bad sample would stay in the gain control for ever.
