@@ -3,15 +3,23 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from model.errors import EarmarkError
 from model.frontend import Floats, FrontEnd, FrontEndSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PRETRAINED = Path(__file__).parent / "pretrained"
 SHIPPED = "esc10"
 UNKNOWN = "unknown"
@@ -22,6 +30,12 @@ SETTINGS_FILE = "model.json"
 FILTERS_FILE = "mel_filters.npy"
 CARD_FILE = "README.md"
 WEIGHTS_FILE = "weights.npz"
+MOST_BYTES = {SETTINGS_FILE: 1 << 20, FILTERS_FILE: 16 << 20, NETWORK_FILE: 64 << 20}
+
+Rule = Literal["t3", "t4", "loudness"]
+"""The rhythm of a smoke alarm, that of a carbon monoxide alarm, and a level far above the room's."""
+RHYTHM_FRAMES_PER_SECOND = (40, 200)
+RHYTHM_HZ = (300, 4_200)
 
 
 class Strict(BaseModel):
@@ -48,14 +62,21 @@ class DetectorTuning(Strict):
 class DetectorSettings(DetectorTuning):
     thresholds: list[Annotated[float, Field(gt=0, le=1)]]
     """For each label, the smoothed probability at which an event starts."""
+    muted: list[str] = Field(default_factory=list)
+    """The labels that are context rather than alerts. They raise no event until the user unmutes them."""
 
 
 class Settings(Strict):
     """The contents of model.json."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     labels: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1)
     """One for each probability. `unknown`, if present, is background and raises no event."""
+    output_kind: Literal["exclusive", "independent"] = "exclusive"
+    """Exclusive probabilities add up to 1. With independent ones, sounds can overlap."""
+    rules: dict[str, Rule] = Field(default_factory=dict)
+    """The labels that a rule raises, whatever the network says. That of `loudness` is the last, and the
+    network has no output for it."""
     front_end: FrontEndSettings
     window_frames: int = Field(ge=1)
     streaming: bool
@@ -67,20 +88,67 @@ class Settings(Strict):
     """The frame that stands for a quiet room, before a stream starts and after it ends."""
     detector: DetectorSettings
 
+    @property
+    def independent(self) -> bool:
+        return self.output_kind == "independent"
+
+    @property
+    def network_labels(self) -> list[str]:
+        """One for each of the network's probabilities."""
+        return [label for label in self.labels if self.rules.get(label) != "loudness"]
+
+    @model_serializer(mode="wrap")
+    def _in_its_own_version(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A board knows its model by a hash of this, so version 1 must not gain fields."""
+        fields: dict[str, Any] = dump(self)
+        if self.format_version == 1:
+            fields.pop("output_kind", None)
+            fields.pop("rules", None)
+            fields.get("detector", {}).pop("muted", None)
+        return fields
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(set(self.labels)) != len(self.labels):
             raise ValueError("a label appears twice")
         if len(self.detector.thresholds) != len(self.labels):
             raise ValueError("detector.thresholds must have one value for each label")
-        if strangers := sorted(self.detector.label_smoothing_s.keys() - set(self.labels)):
-            raise ValueError(f"detector.label_smoothing_s names {strangers[0]}, which is not a label")
+        for field, names in (
+            ("detector.label_smoothing_s", self.detector.label_smoothing_s),
+            ("detector.muted", self.detector.muted),
+            ("rules", self.rules),
+        ):
+            if strangers := sorted(set(names) - set(self.labels)):
+                raise ValueError(f"{field} names {strangers[0]}, which is not a label")
+        if self.format_version == 1 and (self.independent or self.rules or self.detector.muted):
+            raise ValueError("output_kind, rules and detector.muted need format_version 2")
         if len(self.rest_frame) != self.front_end.bands:
             raise ValueError("rest_frame must have one value for each band")
         if self.step_frames > self.window_frames:
             raise ValueError("step_frames must not exceed window_frames")
         if self.embedding_output == self.probabilities_output:
             raise ValueError("embedding_output and probabilities_output must differ")
+        return self
+
+    @model_validator(mode="after")
+    def _rules_can_work(self) -> Self:
+        rules, front_end = list(self.rules.values()), self.front_end
+        if rules and not self.independent:
+            raise ValueError("rules need an output_kind of independent")
+        if len(set(rules)) != len(rules):
+            raise ValueError("a rule can raise only one label")
+        if "loudness" in rules and (self.rules.get(self.labels[-1]) != "loudness" or len(self.labels) == 1):
+            raise ValueError("the label of the loudness rule must be the last, after those of the network")
+        (slowest, fastest), (low_hz, high_hz) = RHYTHM_FRAMES_PER_SECOND, RHYTHM_HZ
+        if {"t3", "t4"} & set(rules) and not (
+            slowest <= front_end.frames_per_second <= fastest
+            and front_end.lowest_hz <= low_hz
+            and front_end.highest_hz >= high_hz
+        ):
+            raise ValueError(
+                f"a rhythm needs {slowest} to {fastest} frames a second, "
+                f"and bands from {low_hz} to {high_hz} Hz"
+            )
         return self
 
 
@@ -112,11 +180,16 @@ class Bundle:
         """Read a bundle's folder, or a shipped bundle by name. The default is the shipped model."""
         path = _locate(name_or_path)
         try:
+            for name, most in MOST_BYTES.items():
+                if not (path / name).is_file() and (path / name).exists():
+                    raise _damaged(path, f"{name} is not a plain file")
+                if (path / name).stat().st_size > most:
+                    raise _damaged(path, f"{name} is larger than {most >> 20} MiB")
             settings = _parse_settings(path / SETTINGS_FILE)
             bundle = cls(path, settings, (path / NETWORK_FILE).read_bytes(), np.load(path / FILTERS_FILE))
         except OSError as error:
             raise _damaged(path, f"cannot read {error.filename}: {error.strerror}") from error
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, MemoryError) as error:
             raise _damaged(path, f"{FILTERS_FILE} is not a NumPy array") from error
         shape = (settings.front_end.bands, settings.front_end.fft_size // 2 + 1)
         if bundle.filters.shape != shape or not (np.isfinite(bundle.filters) & (bundle.filters >= 0)).all():
@@ -154,12 +227,13 @@ def _locate(name_or_path: str | Path | None) -> Path:
 def _parse_settings(file: Path) -> Settings:
     try:
         fields = json.loads(file.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise _damaged(file.parent, f"{file.name} is not JSON: {error}") from error
     version = fields.get("format_version") if isinstance(fields, dict) else None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise EarmarkError(
-            f"The model {file.parent} has format version {version!r}; this Earmark reads {FORMAT_VERSION}.",
+            f"The model {file.parent} has format version {version!r}; "
+            f"this Earmark reads 1 to {FORMAT_VERSION}.",
             "upgrade Earmark, or train the model again.",
         )
     try:

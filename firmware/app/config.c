@@ -4,8 +4,6 @@
 #include "learner.h"
 #include "store.h"
 
-#define UNREACHABLE_THRESHOLD 2.0f
-
 static earmark_settings settings;
 static uint32_t changes_seen;
 
@@ -17,11 +15,12 @@ static bool has_id(uint32_t track, uint32_t id) {
     return name && id == framing_crc(0, (const uint8_t *)name, bytes);
 }
 
-static void apply(protocol_label_config entry) {
+static void apply(protocol_label_config entry, uint32_t version) {
     for (uint32_t label = 0; label < EARMARK_TRACKS; label++) {
         if (!has_id(label, entry.label_id)) continue;
         if (entry.threshold > 0) settings.thresholds[label] = entry.threshold;
-        if (entry.muted) settings.thresholds[label] = UNREACHABLE_THRESHOLD;
+        if (entry.muting != PROTOCOL_MUTING_DEFAULT)
+            settings.muted[label] = version == 1 || entry.muting != PROTOCOL_MUTING_UNMUTED;
     }
 }
 
@@ -30,13 +29,13 @@ void config_init(void) {
     uint32_t version;
     settings = earmark_default_settings;
     changes_seen = store_changes(key);
-    if (store_read(key, 0, &version, sizeof version) != EARMARK_STATUS_OK ||
-        version != PROTOCOL_CONFIG_VERSION)
+    if (store_read(key, 0, &version, sizeof version) != PROTOCOL_STATUS_OK || version < 1 ||
+        version > PROTOCOL_CONFIG_VERSION)
         return;
     protocol_label_config entry;
     for (uint32_t at = sizeof(protocol_config);
-         store_read(key, at, &entry, sizeof entry) == EARMARK_STATUS_OK; at += sizeof entry)
-        apply(entry);
+         store_read(key, at, &entry, sizeof entry) == PROTOCOL_STATUS_OK; at += sizeof entry)
+        apply(entry, version);
 }
 
 bool config_refresh(void) {

@@ -50,12 +50,12 @@ void event_log_mark_forgotten(void) {
     }
 }
 
-earmark_status event_log_read(const program_request *request, program_reply *reply) {
+protocol_status event_log_read(const program_request *request, program_reply *reply) {
     uint32_t number;
-    if (!program_read(request, &number, sizeof number)) return EARMARK_STATUS_WRONG_LENGTH;
+    if (!program_read(request, &number, sizeof number)) return PROTOCOL_STATUS_WRONG_LENGTH;
     if (number < oldest()) number = oldest();
     program_write(reply, PROTOCOL_MESSAGE_DATA, &number, sizeof number);
     for (; number < count && reply->bytes + sizeof *events <= PROTOCOL_CHUNK_BYTES; number++)
         program_write(reply, PROTOCOL_MESSAGE_DATA, &events[number % PROTOCOL_LOGGED_EVENTS], sizeof *events);
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }

@@ -17,6 +17,6 @@ void event_log_mark_forgotten(void);
 uint32_t event_log_count(void);
 
 /* Serves READ_EVENTS. */
-earmark_status event_log_read(const program_request *request, program_reply *reply);
+protocol_status event_log_read(const program_request *request, program_reply *reply);
 
 #endif

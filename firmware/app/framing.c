@@ -20,16 +20,16 @@ uint32_t framing_crc(uint32_t crc, const uint8_t *bytes, uint32_t count) {
     return ~crc;
 }
 
-static earmark_status check_packet(framing_decoder *decoder) {
-    if (decoder->overflowed) return EARMARK_STATUS_TOO_LONG;
+static protocol_status check_packet(framing_decoder *decoder) {
+    if (decoder->overflowed) return PROTOCOL_STATUS_TOO_LONG;
     if (decoder->block_left || decoder->decoded < sizeof(protocol_header) + PROTOCOL_CRC_BYTES)
-        return EARMARK_STATUS_DAMAGED;
+        return PROTOCOL_STATUS_DAMAGED;
     const uint32_t body_bytes = decoder->decoded - PROTOCOL_CRC_BYTES;
     uint32_t crc;
     memcpy(&crc, decoder->packet.raw + body_bytes, sizeof crc);
     decoder->payload_bytes = body_bytes - sizeof(protocol_header);
-    return crc == framing_crc(0, decoder->packet.raw, body_bytes) ? EARMARK_STATUS_OK
-                                                                  : EARMARK_STATUS_DAMAGED;
+    return crc == framing_crc(0, decoder->packet.raw, body_bytes) ? PROTOCOL_STATUS_OK
+                                                                  : PROTOCOL_STATUS_DAMAGED;
 }
 
 static void append(framing_decoder *decoder, uint8_t byte) {

@@ -22,7 +22,7 @@ typedef union {
 typedef struct {
     framing_packet packet;
     uint32_t payload_bytes;
-    earmark_status status; /* of the packet that has just ended */
+    protocol_status status; /* of the packet that has just ended */
     uint32_t decoded;
     uint8_t block_left; /* bytes until the next COBS code */
     bool begun, zero_due, overflowed, ended;

@@ -6,7 +6,6 @@
 #include "config.h"
 #include "standalone.h"
 #include "stream.h"
-#include "window.h"
 
 enum { ROW_VALUES = 1 + EARMARK_BANDS }; /* a frame on the wire: its level, then its bands */
 
@@ -23,12 +22,12 @@ static void take_over(void) {
     standalone_set_mode(PROTOCOL_MICROPHONE_OFF);
 }
 
-static earmark_status read_tuning(const program_request *request, earmark_settings *settings) {
+static protocol_status read_tuning(const program_request *request, earmark_settings *settings) {
     struct {
         earmark_tuning tuning;
         float thresholds[EARMARK_LABELS], smoothing[EARMARK_LABELS];
     } sent;
-    if (!program_read(request, &sent, sizeof sent)) return EARMARK_STATUS_WRONG_LENGTH;
+    if (!program_read(request, &sent, sizeof sent)) return PROTOCOL_STATUS_WRONG_LENGTH;
     bool valid = sent.tuning.release >= 0 && sent.tuning.release <= 1 && sent.tuning.silence_db <= 0;
     settings->tuning = sent.tuning;
     for (int label = 0; label < EARMARK_LABELS; label++) {
@@ -36,82 +35,85 @@ static earmark_status read_tuning(const program_request *request, earmark_settin
             valid && sent.thresholds[label] >= 0 && sent.smoothing[label] > 0 && sent.smoothing[label] <= 1;
         settings->thresholds[label] = sent.thresholds[label];
         settings->smoothing[label] = sent.smoothing[label];
+        settings->muted[label] = false;
     }
-    return valid ? EARMARK_STATUS_OK : EARMARK_STATUS_OUT_OF_RANGE;
+    return valid ? PROTOCOL_STATUS_OK : PROTOCOL_STATUS_OUT_OF_RANGE;
 }
 
-earmark_status host_stream_start(const program_request *request) {
+protocol_status host_stream_start(const program_request *request) {
     earmark_settings settings = *config_settings();
-    const earmark_status status = request->bytes ? read_tuning(request, &settings) : EARMARK_STATUS_OK;
-    if (status != EARMARK_STATUS_OK) return status;
+    const protocol_status status = request->bytes ? read_tuning(request, &settings) : PROTOCOL_STATUS_OK;
+    if (status != PROTOCOL_STATUS_OK) return status;
     take_over();
     started = true;
     return stream_start(&settings);
 }
 
-static earmark_status reply_with(earmark_status status, const earmark_answer *answer, program_reply *reply) {
+static protocol_status reply_with(protocol_status status, const earmark_answer *answer,
+                                  program_reply *reply) {
     if (answer) stream_write_decision(answer, reply);
     return status;
 }
 
 /* At most a step's worth, so that there is at most one decision to reply with. */
-static earmark_status read_rows(const program_request *request, earmark_data_type type, uint32_t most_rows,
-                                uint32_t columns, program_tensor *rows) {
-    const earmark_status status = program_read_tensor(request, type, rows);
-    if (status != EARMARK_STATUS_OK) return status;
+static protocol_status read_rows(const program_request *request, earmark_data_type type, uint32_t most_rows,
+                                 uint32_t columns, program_tensor *rows) {
+    const protocol_status status = program_read_tensor(request, type, rows);
+    if (status != PROTOCOL_STATUS_OK) return status;
     if (rows->shape.columns != columns || rows->shape.rows > most_rows || rows->shape.offset)
-        return EARMARK_STATUS_WRONG_SHAPE;
-    if (rows->count != rows->shape.rows * columns) return EARMARK_STATUS_WRONG_LENGTH;
-    return started ? EARMARK_STATUS_OK : EARMARK_STATUS_NOT_STARTED;
+        return PROTOCOL_STATUS_WRONG_SHAPE;
+    if (rows->count != rows->shape.rows * columns) return PROTOCOL_STATUS_WRONG_LENGTH;
+    return started ? PROTOCOL_STATUS_OK : PROTOCOL_STATUS_NOT_STARTED;
 }
 
-earmark_status host_stream_frames(const program_request *request, program_reply *reply) {
+protocol_status host_stream_frames(const program_request *request, program_reply *reply) {
     program_tensor frames;
     const earmark_answer *answer = NULL;
-    earmark_status status =
+    protocol_status status =
         read_rows(request, EARMARK_DATA_TYPE_FLOAT32, EARMARK_STEP_FRAMES, ROW_VALUES, &frames);
-    for (uint32_t at = 0; status == EARMARK_STATUS_OK && at < frames.count; at += ROW_VALUES) {
+    for (uint32_t at = 0; status == PROTOCOL_STATUS_OK && at < frames.count; at += ROW_VALUES) {
         const float *row = (const float *)frames.values + at;
         status = stream_hear_frame(row + 1, row[0], &answer);
     }
     return reply_with(status, answer, reply);
 }
 
-earmark_status host_stream_pcm(const program_request *request, program_reply *reply) {
+protocol_status host_stream_pcm(const program_request *request, program_reply *reply) {
     program_tensor samples;
     const earmark_answer *answer = NULL;
-    earmark_status status = read_rows(request, EARMARK_DATA_TYPE_INT16, STREAM_STEP_SAMPLES, 1, &samples);
-    if (status == EARMARK_STATUS_OK) status = stream_hear_pcm(samples.values, samples.count, &answer);
+    protocol_status status = read_rows(request, EARMARK_DATA_TYPE_INT16, STREAM_STEP_SAMPLES, 1, &samples);
+    if (status == PROTOCOL_STATUS_OK) status = stream_hear_pcm(samples.values, samples.count, &answer);
     return reply_with(status, answer, reply);
 }
 
-earmark_status host_stream_finish(program_reply *reply) {
+protocol_status host_stream_finish(program_reply *reply) {
     const earmark_answer *answer = NULL;
-    const earmark_status status = started ? stream_finish_step(&answer) : EARMARK_STATUS_NOT_STARTED;
+    const protocol_status status = started ? stream_finish_step(&answer) : PROTOCOL_STATUS_NOT_STARTED;
     return reply_with(status, answer, reply);
 }
 
-earmark_status host_stream_spectrogram(const program_request *request, program_reply *reply) {
+protocol_status host_stream_spectrogram(const program_request *request, program_reply *reply) {
     program_tensor part;
-    earmark_status status = program_read_tensor(request, EARMARK_DATA_TYPE_FLOAT32, &part);
-    if (status == EARMARK_STATUS_OK)
+    protocol_status status = program_read_tensor(request, EARMARK_DATA_TYPE_FLOAT32, &part);
+    if (status == PROTOCOL_STATUS_OK)
         status = program_check_part(&part, EARMARK_WINDOW_FRAMES, EARMARK_BANDS, spectrogram_values);
-    if (status != EARMARK_STATUS_OK) return status;
+    if (status != PROTOCOL_STATUS_OK) return status;
 
     if (part.shape.offset == 0) take_over();
     const uint32_t began = board_cycles();
     if (part.shape.offset == 0) {
         spectrogram_cycles = 0;
-        status = earmark_window_open();
+        status = earmark_window_open(&stream_listener.window);
     }
     bool answered = false;
-    if (status == EARMARK_STATUS_OK) status = earmark_window_push(part.values, part.count, &answered);
-    if (status != EARMARK_STATUS_OK) return status;
+    if (status == PROTOCOL_STATUS_OK)
+        status = earmark_window_push(&stream_listener.window, part.values, part.count, &answered);
+    if (status != PROTOCOL_STATUS_OK) return status;
     spectrogram_cycles += board_cycles() - began;
     spectrogram_values = part.shape.offset + part.count;
     if (answered) {
         float probabilities[EARMARK_LABELS];
-        earmark_window_probabilities(probabilities);
+        earmark_window_probabilities(&stream_listener.window, probabilities);
         program_write(reply, PROTOCOL_MESSAGE_RESULT, &spectrogram_cycles, sizeof spectrogram_cycles);
         program_write(reply, PROTOCOL_MESSAGE_RESULT, probabilities, sizeof probabilities);
     }

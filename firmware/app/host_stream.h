@@ -5,11 +5,11 @@
 
 #include "program.h"
 
-earmark_status host_stream_start(const program_request *request);
-earmark_status host_stream_frames(const program_request *request, program_reply *reply);
-earmark_status host_stream_pcm(const program_request *request, program_reply *reply);
-earmark_status host_stream_finish(program_reply *reply);
-earmark_status host_stream_spectrogram(const program_request *request, program_reply *reply);
+protocol_status host_stream_start(const program_request *request);
+protocol_status host_stream_frames(const program_request *request, program_reply *reply);
+protocol_status host_stream_pcm(const program_request *request, program_reply *reply);
+protocol_status host_stream_finish(program_reply *reply);
+protocol_status host_stream_spectrogram(const program_request *request, program_reply *reply);
 
 /* Forgets a stream or a spectrogram that the host left unfinished. */
 void host_stream_drop(void);

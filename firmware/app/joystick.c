@@ -63,21 +63,21 @@ static void begin(void) {
     /* Starting afresh leaves the joystick's own click out of the window. */
     standalone_set_mode(PROTOCOL_MICROPHONE_ALONE);
     const earmark_taught_sound sound = next_sound();
-    if (teaching_begin(&sound, true) == EARMARK_STATUS_OK)
+    if (teaching_begin(&sound, true) == PROTOCOL_STATUS_OK)
         enter(TEACHING, LISTENING);
     else
         enter(TELLING, FAILED);
 }
 
 static bool has_a_sound(earmark_progress *progress, uint32_t elapsed_ms) {
-    return earmark_lesson_report(progress) == EARMARK_STATUS_OK &&
+    return earmark_lesson_report(progress) == PROTOCOL_STATUS_OK &&
            (progress->stands_out || elapsed_ms >= STEADY_MS);
 }
 
 static void end(uint32_t elapsed_ms) {
     earmark_progress progress;
     const bool learned = elapsed_ms < STUCK_MS && has_a_sound(&progress, elapsed_ms) &&
-                         teaching_learn(&progress) == EARMARK_STATUS_OK;
+                         teaching_learn(&progress) == PROTOCOL_STATUS_OK;
     earmark_lesson_cancel();
     const bool alike =
         learned && (progress.like_slot != EARMARK_NO_SLOT || progress.heard_as != EARMARK_UNKNOWN_LABEL);

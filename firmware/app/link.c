@@ -30,32 +30,32 @@ void link_init(const program *served) {
     if (running->init) running->init();
 }
 
-static earmark_status identify(void) {
+static protocol_status identify(void) {
     protocol_identity identity = {.program = (uint8_t)running->kind, .max_payload = PROTOCOL_MAX_PAYLOAD};
     board_identify(&identity);
     memcpy(identity.model_id, running->model_id, sizeof identity.model_id);
     program_write(&reply, PROTOCOL_MESSAGE_IDENTITY, &identity, sizeof identity);
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
-static earmark_status choose_baud(const program_request *request) {
+static protocol_status choose_baud(const program_request *request) {
     static const uint32_t allowed[] = PROTOCOL_BAUDS;
     uint32_t asked;
-    if (!program_read(request, &asked, sizeof asked)) return EARMARK_STATUS_WRONG_LENGTH;
+    if (!program_read(request, &asked, sizeof asked)) return PROTOCOL_STATUS_WRONG_LENGTH;
     for (uint32_t i = 0; i < sizeof allowed / sizeof *allowed; i++)
         if (allowed[i] == asked) wanted_baud = asked;
-    return wanted_baud == asked ? EARMARK_STATUS_OK : EARMARK_STATUS_OUT_OF_RANGE;
+    return wanted_baud == asked ? PROTOCOL_STATUS_OK : PROTOCOL_STATUS_OUT_OF_RANGE;
 }
 
-static earmark_status check_image(void) {
+static protocol_status check_image(void) {
     protocol_image_check check;
     const uint8_t *image = board_image(&check.bytes);
     check.crc = framing_crc(0, image, check.bytes);
     program_write(&reply, PROTOCOL_MESSAGE_DATA, &check, sizeof check);
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
-static earmark_status handle(const program_request *request) {
+static protocol_status handle(const program_request *request) {
     switch (request->message) {
     case PROTOCOL_MESSAGE_HELLO:
         return identify();
@@ -74,14 +74,14 @@ static earmark_status handle(const program_request *request) {
     }
 }
 
-static uint32_t encode_error(uint16_t sequence, earmark_status status, uint8_t *wire) {
+static uint32_t encode_error(uint16_t sequence, protocol_status status, uint8_t *wire) {
     const uint8_t code = (uint8_t)status;
     return framing_encode((protocol_header){PROTOCOL_VERSION, PROTOCOL_MESSAGE_ERROR, sequence}, &code, 1,
                           wire);
 }
 
 /* Turns a packet away unread. This uses up no sequence number. */
-static void refuse(uint16_t sequence, earmark_status status) {
+static void refuse(uint16_t sequence, protocol_status status) {
     static uint8_t wire[PROTOCOL_WIRE_BYTES(1)];
     board_flush();
     board_send(wire, encode_error(sequence, status, wire));
@@ -91,13 +91,14 @@ static void answer(const framing_packet *packet, uint32_t payload_bytes) {
     const program_request request = {packet->header.message, packet->payload.bytes, payload_bytes};
     reply.message = PROTOCOL_MESSAGE_ACK;
     reply.bytes = 0;
-    const earmark_status status = handle(&request);
+    const protocol_status status = handle(&request);
 
     const protocol_header header = {PROTOCOL_VERSION, reply.message, packet->header.sequence};
     kept_reply *slot = &kept[header.sequence % PROTOCOL_WINDOW];
     board_flush();
-    slot->bytes = status == EARMARK_STATUS_OK ? framing_encode(header, reply.payload, reply.bytes, slot->wire)
-                                              : encode_error(header.sequence, status, slot->wire);
+    slot->bytes = status == PROTOCOL_STATUS_OK
+                      ? framing_encode(header, reply.payload, reply.bytes, slot->wire)
+                      : encode_error(header.sequence, status, slot->wire);
     board_send(slot->wire, slot->bytes);
     expected_sequence++;
 }
@@ -112,15 +113,15 @@ static void receive(const framing_packet *packet, uint32_t payload_bytes) {
     const uint16_t age = (uint16_t)(expected_sequence - header->sequence);
     const kept_reply *slot = &kept[header->sequence % PROTOCOL_WINDOW];
     if (header->version != PROTOCOL_VERSION)
-        refuse(header->sequence, EARMARK_STATUS_WRONG_VERSION);
+        refuse(header->sequence, PROTOCOL_STATUS_WRONG_VERSION);
     else if (!in_session)
-        refuse(header->sequence, EARMARK_STATUS_NO_SESSION);
+        refuse(header->sequence, PROTOCOL_STATUS_NO_SESSION);
     else if (age == 0)
         answer(packet, payload_bytes);
     else if (age <= PROTOCOL_WINDOW && slot->bytes)
         board_send(slot->wire, slot->bytes); /* its reply was lost: never apply a request twice */
     else
-        refuse(header->sequence, EARMARK_STATUS_OUT_OF_ORDER);
+        refuse(header->sequence, PROTOCOL_STATUS_OUT_OF_ORDER);
 }
 
 static void settle_baud(void) {
@@ -143,7 +144,7 @@ void link_poll(void) {
         if (!count) break;
         board_consume(framing_decode(&decoder, bytes, count));
         if (!decoder.ended) continue;
-        if (decoder.status == EARMARK_STATUS_OK) {
+        if (decoder.status == PROTOCOL_STATUS_OK) {
             receive(&decoder.packet, decoder.payload_bytes);
             last_packet_ms = board_milliseconds();
         } else {

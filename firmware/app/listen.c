@@ -7,8 +7,8 @@
 #include "host_stream.h"
 #include "joystick.h"
 #include "lesson.h"
-#include "listener.h"
 #include "standalone.h"
+#include "stream.h"
 #include "teaching.h"
 #include "uptime.h"
 
@@ -22,7 +22,9 @@ static void init(void) {
     uptime_init();
     standalone_init();
     host_stream_drop();
-    network_works = earmark_listener_init() == EARMARK_STATUS_OK;
+    network_works =
+        earmark_listener_init(&stream_listener, EARMARK_EMBEDDING_SIZE ? &earmark_main_learner : NULL) ==
+        PROTOCOL_STATUS_OK;
     joystick_reset();
     teaching_load();
     config_init();
@@ -50,35 +52,35 @@ static void poll(void) {
     teaching_abandon_write();
     if (EARMARK_EMBEDDING_SIZE) earmark_lesson_cancel();
     board_set_led(false);
-    if (standalone_available() == EARMARK_STATUS_OK) host_stream_drop();
-    if (standalone_set_mode(PROTOCOL_MICROPHONE_ALONE) != EARMARK_STATUS_OK)
+    if (standalone_available() == PROTOCOL_STATUS_OK) host_stream_drop();
+    if (standalone_set_mode(PROTOCOL_MICROPHONE_ALONE) != PROTOCOL_STATUS_OK)
         standalone_set_mode(PROTOCOL_MICROPHONE_OFF);
 }
 
-static earmark_status describe(const program_request *request, program_reply *reply) {
+static protocol_status describe(const program_request *request, program_reply *reply) {
     uint32_t offset;
-    if (!program_read(request, &offset, sizeof offset)) return EARMARK_STATUS_WRONG_LENGTH;
+    if (!program_read(request, &offset, sizeof offset)) return PROTOCOL_STATUS_WRONG_LENGTH;
     return program_write_chunk(reply, earmark_description, EARMARK_DESCRIPTION_BYTES, offset);
 }
 
-static earmark_status use_microphone(const program_request *request) {
+static protocol_status use_microphone(const program_request *request) {
     uint32_t mode;
-    if (!program_read(request, &mode, sizeof mode)) return EARMARK_STATUS_WRONG_LENGTH;
-    if (mode > PROTOCOL_MICROPHONE_RECORDED) return EARMARK_STATUS_OUT_OF_RANGE;
-    const earmark_status status = standalone_set_mode((protocol_microphone)mode);
-    if (status == EARMARK_STATUS_OK) host_stream_drop();
+    if (!program_read(request, &mode, sizeof mode)) return PROTOCOL_STATUS_WRONG_LENGTH;
+    if (mode > PROTOCOL_MICROPHONE_RECORDED) return PROTOCOL_STATUS_OUT_OF_RANGE;
+    const protocol_status status = standalone_set_mode((protocol_microphone)mode);
+    if (status == PROTOCOL_STATUS_OK) host_stream_drop();
     return status;
 }
 
-static earmark_status report_state(program_reply *reply) {
+static protocol_status report_state(program_reply *reply) {
     protocol_state state;
     standalone_report(&state);
     program_write(reply, PROTOCOL_MESSAGE_DATA, &state, sizeof state);
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
 /* The commands that use the listener or the microphone. Each shows that the host still wants them. */
-static earmark_status handle_listening(const program_request *request, program_reply *reply) {
+static protocol_status handle_listening(const program_request *request, program_reply *reply) {
     switch (request->message) {
     case PROTOCOL_MESSAGE_START:
         return host_stream_start(request);
@@ -89,13 +91,13 @@ static earmark_status handle_listening(const program_request *request, program_r
     case PROTOCOL_MESSAGE_FINISH:
         return host_stream_finish(reply);
     case PROTOCOL_MESSAGE_SPECTROGRAM:
-        return network_works ? host_stream_spectrogram(request, reply) : EARMARK_STATUS_NETWORK_FAILED;
+        return network_works ? host_stream_spectrogram(request, reply) : PROTOCOL_STATUS_NETWORK_FAILED;
     case PROTOCOL_MESSAGE_MICROPHONE:
         return use_microphone(request);
     case PROTOCOL_MESSAGE_POLL:
-        if (standalone_mode() == PROTOCOL_MICROPHONE_ALONE) return EARMARK_STATUS_NOT_STARTED;
+        if (standalone_mode() == PROTOCOL_MICROPHONE_ALONE) return PROTOCOL_STATUS_NOT_STARTED;
         standalone_poll(reply);
-        return EARMARK_STATUS_OK;
+        return PROTOCOL_STATUS_OK;
     case PROTOCOL_MESSAGE_TEACH:
     case PROTOCOL_MESSAGE_PROGRESS:
     case PROTOCOL_MESSAGE_LEARN:
@@ -104,11 +106,11 @@ static earmark_status handle_listening(const program_request *request, program_r
         joystick_reset();
         return teaching_handle(request, reply);
     default:
-        return EARMARK_STATUS_UNKNOWN_MESSAGE;
+        return PROTOCOL_STATUS_UNKNOWN_MESSAGE;
     }
 }
 
-static earmark_status handle(const program_request *request, program_reply *reply) {
+static protocol_status handle(const program_request *request, program_reply *reply) {
     if (request->message != PROTOCOL_MESSAGE_WRITE_TAUGHT) teaching_abandon_write();
     switch (request->message) {
     case PROTOCOL_MESSAGE_READ_TAUGHT:
@@ -121,9 +123,9 @@ static earmark_status handle(const program_request *request, program_reply *repl
         return event_log_read(request, reply);
     case PROTOCOL_MESSAGE_LEAVE:
         host_gone_ms = uptime_ms() + 1; /* once the reply is on its way */
-        return EARMARK_STATUS_OK;
+        return PROTOCOL_STATUS_OK;
     default: {
-        const earmark_status status = handle_listening(request, reply);
+        const protocol_status status = handle_listening(request, reply);
         if (standalone_mode() != PROTOCOL_MICROPHONE_ALONE)
             host_gone_ms = uptime_ms() + PROTOCOL_HOST_TIMEOUT_MS;
         return status;

@@ -15,38 +15,38 @@ void program_write(program_reply *reply, protocol_message message, const void *d
     reply->bytes += bytes;
 }
 
-earmark_status program_write_chunk(program_reply *reply, const void *data, uint32_t bytes, uint32_t offset) {
-    if (offset > bytes) return EARMARK_STATUS_OUT_OF_RANGE;
+protocol_status program_write_chunk(program_reply *reply, const void *data, uint32_t bytes, uint32_t offset) {
+    if (offset > bytes) return PROTOCOL_STATUS_OUT_OF_RANGE;
     const uint32_t left = bytes - offset;
     program_write(reply, PROTOCOL_MESSAGE_DATA, (const uint8_t *)data + offset,
                   left < PROTOCOL_CHUNK_BYTES ? left : PROTOCOL_CHUNK_BYTES);
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
-earmark_status program_read_tensor(const program_request *request, earmark_data_type type,
-                                   program_tensor *tensor) {
-    if (request->bytes <= sizeof tensor->shape) return EARMARK_STATUS_WRONG_LENGTH;
+protocol_status program_read_tensor(const program_request *request, earmark_data_type type,
+                                    program_tensor *tensor) {
+    if (request->bytes <= sizeof tensor->shape) return PROTOCOL_STATUS_WRONG_LENGTH;
     memcpy(&tensor->shape, request->payload, sizeof tensor->shape);
-    if (tensor->shape.data_type != type) return EARMARK_STATUS_WRONG_TYPE;
+    if (tensor->shape.data_type != type) return PROTOCOL_STATUS_WRONG_TYPE;
     tensor->values = request->payload + sizeof tensor->shape;
     tensor->count = request->bytes - sizeof tensor->shape;
     const uint32_t value_bytes = type == EARMARK_DATA_TYPE_FLOAT32 ? 4
                                  : type == EARMARK_DATA_TYPE_INT16 ? 2
                                                                    : 1;
-    if (tensor->count % value_bytes) return EARMARK_STATUS_WRONG_LENGTH;
+    if (tensor->count % value_bytes) return PROTOCOL_STATUS_WRONG_LENGTH;
     tensor->count /= value_bytes;
-    if (type != EARMARK_DATA_TYPE_FLOAT32) return EARMARK_STATUS_OK;
+    if (type != EARMARK_DATA_TYPE_FLOAT32) return PROTOCOL_STATUS_OK;
 
     const float *values = tensor->values;
     for (uint32_t i = 0; i < tensor->count; i++)
-        if (!(values[i] >= -FLT_MAX && values[i] <= FLT_MAX)) return EARMARK_STATUS_NOT_FINITE;
-    return EARMARK_STATUS_OK;
+        if (!(values[i] >= -FLT_MAX && values[i] <= FLT_MAX)) return PROTOCOL_STATUS_NOT_FINITE;
+    return PROTOCOL_STATUS_OK;
 }
 
-earmark_status program_check_part(const program_tensor *part, uint32_t rows, uint32_t columns,
-                                  uint32_t received) {
-    if (part->shape.rows != rows || part->shape.columns != columns) return EARMARK_STATUS_WRONG_SHAPE;
-    if (part->shape.offset != 0 && part->shape.offset != received) return EARMARK_STATUS_OUT_OF_RANGE;
-    if (part->count > rows * columns - part->shape.offset) return EARMARK_STATUS_WRONG_LENGTH;
-    return EARMARK_STATUS_OK;
+protocol_status program_check_part(const program_tensor *part, uint32_t rows, uint32_t columns,
+                                   uint32_t received) {
+    if (part->shape.rows != rows || part->shape.columns != columns) return PROTOCOL_STATUS_WRONG_SHAPE;
+    if (part->shape.offset != 0 && part->shape.offset != received) return PROTOCOL_STATUS_OUT_OF_RANGE;
+    if (part->count > rows * columns - part->shape.offset) return PROTOCOL_STATUS_WRONG_LENGTH;
+    return PROTOCOL_STATUS_OK;
 }

@@ -28,7 +28,7 @@ typedef struct {
     void (*keep_up)(void);
     void (*poll)(void); /* may be NULL; called between requests only */
     /* Any status but OK replaces the reply with an ERROR, and must leave the program as it was. */
-    earmark_status (*handle)(const program_request *request, program_reply *reply);
+    protocol_status (*handle)(const program_request *request, program_reply *reply);
 } program;
 
 /* Copies a payload that must be exactly `bytes` long. */
@@ -38,7 +38,7 @@ bool program_read(const program_request *request, void *into, uint32_t bytes);
 void program_write(program_reply *reply, protocol_message message, const void *data, uint32_t bytes);
 
 /* Replies with up to PROTOCOL_CHUNK_BYTES of `data`, from `offset`; with none at its end. */
-earmark_status program_write_chunk(program_reply *reply, const void *data, uint32_t bytes, uint32_t offset);
+protocol_status program_write_chunk(program_reply *reply, const void *data, uint32_t bytes, uint32_t offset);
 
 /* A protocol_tensor and the values after it. */
 typedef struct {
@@ -48,11 +48,11 @@ typedef struct {
 } program_tensor;
 
 /* Reads a tensor payload. Refuses another type than `type`, and floats that are not finite. */
-earmark_status program_read_tensor(const program_request *request, earmark_data_type type,
-                                   program_tensor *tensor);
+protocol_status program_read_tensor(const program_request *request, earmark_data_type type,
+                                    program_tensor *tensor);
 
 /* Checks that a part of a rows x columns tensor is its first, or follows the `received` values. */
-earmark_status program_check_part(const program_tensor *part, uint32_t rows, uint32_t columns,
-                                  uint32_t received);
+protocol_status program_check_part(const program_tensor *part, uint32_t rows, uint32_t columns,
+                                   uint32_t received);
 
 #endif

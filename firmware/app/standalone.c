@@ -30,9 +30,9 @@ void standalone_init(void) {
     event_log_init();
 }
 
-earmark_status standalone_available(void) {
-    if (!board_has_microphone()) return EARMARK_STATUS_NO_MICROPHONE;
-    return STREAM_TAKES_PCM ? EARMARK_STATUS_OK : EARMARK_STATUS_NO_FRONT_END;
+protocol_status standalone_available(void) {
+    if (!board_has_microphone()) return PROTOCOL_STATUS_NO_MICROPHONE;
+    return STREAM_TAKES_PCM ? PROTOCOL_STATUS_OK : PROTOCOL_STATUS_NO_FRONT_END;
 }
 
 protocol_microphone standalone_mode(void) { return mode; }
@@ -72,26 +72,26 @@ static void deliver(const earmark_answer *answer) {
 static void stop(void) {
     if (listening() || in_mode(PROTOCOL_MICROPHONE_RECORDED)) capture_stop();
     const earmark_answer *answer = NULL;
-    while (listening() && stream_finish_step(&answer) == EARMARK_STATUS_OK) deliver(answer);
+    while (listening() && stream_finish_step(&answer) == PROTOCOL_STATUS_OK) deliver(answer);
     mode = PROTOCOL_MICROPHONE_OFF;
 }
 
 /* Priming the network takes a while, so the microphone starts after it. */
-static earmark_status start(protocol_microphone wanted) {
+static protocol_status start(protocol_microphone wanted) {
     if (wanted != PROTOCOL_MICROPHONE_RECORDED) {
-        const earmark_status status = stream_start(config_settings());
-        if (status != EARMARK_STATUS_OK) return status;
+        const protocol_status status = stream_start(config_settings());
+        if (status != PROTOCOL_STATUS_OK) return status;
     }
     capture_start();
     stream_start_ms = uptime_ms() + PROTOCOL_SETTLING_MS;
     mode = wanted;
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
-earmark_status standalone_set_mode(protocol_microphone wanted) {
+protocol_status standalone_set_mode(protocol_microphone wanted) {
     if (wanted == PROTOCOL_MICROPHONE_OFF) {
         stop();
-        return EARMARK_STATUS_OK;
+        return PROTOCOL_STATUS_OK;
     }
     if (!STREAM_TAKES_PCM || !board_has_microphone()) return standalone_available();
     stop();
@@ -142,5 +142,5 @@ void standalone_report(protocol_state *state) {
                               .overruns = overruns,
                               .lost_samples = lost_samples,
                               .microphone = (uint16_t)mode,
-                              .can_listen = standalone_available() == EARMARK_STATUS_OK};
+                              .can_listen = standalone_available() == PROTOCOL_STATUS_OK};
 }

@@ -7,12 +7,12 @@
 void standalone_init(void);
 
 /* OK if this board and this model can listen alone, or else why not. */
-earmark_status standalone_available(void);
+protocol_status standalone_available(void);
 
 protocol_microphone standalone_mode(void);
 
 /* Ends whatever the microphone was doing, events included, and starts afresh in a mode. */
-earmark_status standalone_set_mode(protocol_microphone wanted);
+protocol_status standalone_set_mode(protocol_microphone wanted);
 
 /* Hears what the microphone has gathered. */
 void standalone_keep_up(void);

@@ -116,19 +116,19 @@ uint32_t store_size(uint32_t key) { return is_key(key) ? current.values[key].byt
 
 uint32_t store_changes(uint32_t key) { return is_key(key) ? changes[key] : 0; }
 
-earmark_status store_read(uint32_t key, uint32_t offset, void *into, uint32_t bytes) {
-    if (too_new) return EARMARK_STATUS_STORE_TOO_NEW;
+protocol_status store_read(uint32_t key, uint32_t offset, void *into, uint32_t bytes) {
+    if (too_new) return PROTOCOL_STATUS_STORE_TOO_NEW;
     if (!is_key(key) || offset > store_size(key) || bytes > store_size(key) - offset)
-        return EARMARK_STATUS_OUT_OF_RANGE;
+        return PROTOCOL_STATUS_OUT_OF_RANGE;
     for (uint32_t done = 0; done < bytes;) {
         const uint32_t at = current.values[key].offset + offset + done, skipped = at % WORD;
         const uint32_t taken = bytes - done < WORD - skipped ? bytes - done : WORD - skipped;
         uint64_t word;
-        if (!board_flash_read(at - skipped, &word)) return EARMARK_STATUS_FLASH_FAILED;
+        if (!board_flash_read(at - skipped, &word)) return PROTOCOL_STATUS_FLASH_FAILED;
         memcpy((uint8_t *)into + done, (const uint8_t *)&word + skipped, taken);
         done += taken;
     }
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
 static void let_others_run(void) {
@@ -218,25 +218,25 @@ static bool close_record(void) {
     return true;
 }
 
-earmark_status store_put_part(protocol_store_part part, const void *data, uint32_t bytes) {
-    if (too_new) return EARMARK_STATUS_STORE_TOO_NEW;
+protocol_status store_put_part(protocol_store_part part, const void *data, uint32_t bytes) {
+    if (too_new) return PROTOCOL_STATUS_STORE_TOO_NEW;
     const bool follows = part.key == writing.key && part.offset == writing.written && is_key(part.key) &&
                          part.bytes == writing.next.values[part.key].bytes;
-    if (!is_key(part.key) || (part.offset && !follows)) return EARMARK_STATUS_OUT_OF_RANGE;
-    if (bytes > part.bytes - part.offset) return EARMARK_STATUS_WRONG_LENGTH;
-    if (!fits(part.key, part.bytes)) return EARMARK_STATUS_STORE_FULL;
+    if (!is_key(part.key) || (part.offset && !follows)) return PROTOCOL_STATUS_OUT_OF_RANGE;
+    if (bytes > part.bytes - part.offset) return PROTOCOL_STATUS_WRONG_LENGTH;
+    if (!fits(part.key, part.bytes)) return PROTOCOL_STATUS_STORE_FULL;
 
     if ((part.offset || open_record(part.key, part.bytes)) && append_bytes(data, bytes) &&
         (writing.written < part.bytes || close_record()))
-        return EARMARK_STATUS_OK;
+        return PROTOCOL_STATUS_OK;
     /* What failed may read as erased, and would hide any record after it. The next write moves on. */
     writing.key = 0;
     if (current.area != NO_AREA) current.end = area_start(current.area) + AREA_BYTES;
-    return EARMARK_STATUS_FLASH_FAILED;
+    return PROTOCOL_STATUS_FLASH_FAILED;
 }
 
-earmark_status store_put(uint32_t key, const void *value, uint32_t bytes) {
+protocol_status store_put(uint32_t key, const void *value, uint32_t bytes) {
     const protocol_store_part whole = {.key = key, .bytes = bytes};
-    const earmark_status status = store_put_part(whole, value, bytes);
-    return status == EARMARK_STATUS_FLASH_FAILED ? store_put_part(whole, value, bytes) : status;
+    const protocol_status status = store_put_part(whole, value, bytes);
+    return status == PROTOCOL_STATUS_FLASH_FAILED ? store_put_part(whole, value, bytes) : status;
 }

@@ -14,14 +14,14 @@ void store_init(void (*keep_up)(void));
 uint32_t store_size(uint32_t key);
 
 /* Copies part of a value. */
-earmark_status store_read(uint32_t key, uint32_t offset, void *into, uint32_t bytes);
+protocol_status store_read(uint32_t key, uint32_t offset, void *into, uint32_t bytes);
 
 /* Replaces a value. An empty one deletes the key. */
-earmark_status store_put(uint32_t key, const void *value, uint32_t bytes);
+protocol_status store_put(uint32_t key, const void *value, uint32_t bytes);
 
 /* The same in parts, from offset 0 and in order. The value changes when its last byte is written.
  * A part at offset 0 abandons any write that is unfinished. */
-earmark_status store_put_part(protocol_store_part part, const void *data, uint32_t bytes);
+protocol_status store_put_part(protocol_store_part part, const void *data, uint32_t bytes);
 
 /* Goes up by one each time that a key's value is replaced, so that a reader knows to read it again. */
 uint32_t store_changes(uint32_t key);

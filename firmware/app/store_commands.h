@@ -4,7 +4,7 @@
 
 #include "program.h"
 
-earmark_status store_command_read(const program_request *request, program_reply *reply);
-earmark_status store_command_write(const program_request *request);
+protocol_status store_command_read(const program_request *request, program_reply *reply);
+protocol_status store_command_write(const program_request *request);
 
 #endif

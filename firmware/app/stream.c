@@ -4,17 +4,20 @@
 #include "frontend.h"
 #include "learner.h"
 
+earmark_listener stream_listener;
+
+static earmark_frontend frontend;
 static uint32_t spent_cycles, step_cycles; /* on the step in hand, and on the latest complete one */
 
 static bool led_lent;
 
 void stream_lend_led(bool lent) { led_lent = lent; }
 
-earmark_status stream_start(const earmark_settings *settings) {
+protocol_status stream_start(const earmark_settings *settings) {
     spent_cycles = 0;
     if (!led_lent) board_set_led(false);
-    if (STREAM_TAKES_PCM) earmark_frontend_reset(EARMARK_SAMPLE_RATE_HZ);
-    return earmark_listener_start(settings);
+    if (STREAM_TAKES_PCM) earmark_frontend_reset(&frontend, EARMARK_SAMPLE_RATE_HZ);
+    return earmark_listener_start(&stream_listener, settings);
 }
 
 static void account(uint32_t began, const earmark_answer *given, const earmark_answer **answer) {
@@ -26,31 +29,31 @@ static void account(uint32_t began, const earmark_answer *given, const earmark_a
     *answer = given;
 }
 
-earmark_status stream_hear_frame(const float *values, float level_db, const earmark_answer **answer) {
+protocol_status stream_hear_frame(const float *values, float level_db, const earmark_answer **answer) {
     const earmark_answer *given;
     const uint32_t began = board_cycles();
-    const earmark_status status = earmark_listener_hear(values, level_db, &given);
+    const protocol_status status = earmark_listener_hear(&stream_listener, values, level_db, &given);
     account(began, given, answer);
     return status;
 }
 
-earmark_status stream_hear_pcm(const int16_t *pcm, uint32_t count, const earmark_answer **answer) {
-    if (!STREAM_TAKES_PCM) return EARMARK_STATUS_NO_FRONT_END;
-    earmark_status status = EARMARK_STATUS_OK;
-    for (uint32_t taken = 0; taken < count && status == EARMARK_STATUS_OK;) {
+protocol_status stream_hear_pcm(const int16_t *pcm, uint32_t count, const earmark_answer **answer) {
+    if (!STREAM_TAKES_PCM) return PROTOCOL_STATUS_NO_FRONT_END;
+    protocol_status status = PROTOCOL_STATUS_OK;
+    for (uint32_t taken = 0; taken < count && status == PROTOCOL_STATUS_OK;) {
         const earmark_frame *frame;
         const uint32_t began = board_cycles();
-        taken += earmark_frontend_feed(pcm + taken, count - taken, &frame);
+        taken += earmark_frontend_feed(&frontend, pcm + taken, count - taken, &frame);
         spent_cycles += board_cycles() - began;
         if (frame) status = stream_hear_frame(frame->values, frame->level_db, answer);
     }
     return status;
 }
 
-earmark_status stream_finish_step(const earmark_answer **answer) {
+protocol_status stream_finish_step(const earmark_answer **answer) {
     const earmark_answer *given;
     const uint32_t began = board_cycles();
-    const earmark_status status = earmark_listener_finish(&given);
+    const protocol_status status = earmark_listener_finish(&stream_listener, &given);
     account(began, given, answer);
     return status;
 }

@@ -6,14 +6,14 @@
 #include "lesson.h"
 #include "standalone.h"
 #include "store.h"
-#include "window.h"
+#include "stream.h"
 
 enum { FIRST_KEY = PROTOCOL_STORE_KEY_TAUGHT, END_KEY = FIRST_KEY + PROTOCOL_TAUGHT_MODELS };
 
 _Static_assert(sizeof(earmark_memory) <= PROTOCOL_TAUGHT_BYTES, "all that is taught must fit in the store");
 
 static uint32_t own_key;             /* 0 if other models have them all */
-static earmark_status usable;        /* OK, or why nothing may be taught */
+static protocol_status usable;       /* OK, or why nothing may be taught */
 static uint32_t changes_seen;        /* by the last load */
 static bool changed;                 /* in RAM, since the last load */
 static protocol_taught_part awaited; /* of a write that has begun; `bytes` is 0 otherwise */
@@ -30,23 +30,23 @@ static uint32_t find_key(void) {
     for (uint32_t key = END_KEY - 1; key >= FIRST_KEY; key--) {
         uint8_t id[sizeof earmark_embedding_id];
         if (!store_size(key)) empty = key;
-        if (store_read(key, 0, id, sizeof id) == EARMARK_STATUS_OK &&
+        if (store_read(key, 0, id, sizeof id) == PROTOCOL_STATUS_OK &&
             memcmp(id, earmark_embedding_id, sizeof id) == 0)
             return key;
     }
     return empty;
 }
 
-static earmark_status read_own(void) {
+static protocol_status read_own(void) {
     const uint32_t bytes = store_size(own_key);
-    if (!earmark_window_has_embedding()) return EARMARK_STATUS_NO_EMBEDDING;
-    if (!bytes) return EARMARK_STATUS_OK;
+    if (!earmark_window_has_embedding(&stream_listener.window)) return PROTOCOL_STATUS_NO_EMBEDDING;
+    if (!bytes) return PROTOCOL_STATUS_OK;
     if (bytes <= sizeof earmark_taught &&
-        store_read(own_key, 0, &earmark_taught, bytes) == EARMARK_STATUS_OK &&
-        earmark_learner_load(bytes) == EARMARK_STATUS_OK)
-        return EARMARK_STATUS_OK;
+        store_read(own_key, 0, &earmark_taught, bytes) == PROTOCOL_STATUS_OK &&
+        earmark_learner_load(bytes) == PROTOCOL_STATUS_OK)
+        return PROTOCOL_STATUS_OK;
     earmark_learner_clear();
-    return EARMARK_STATUS_TAUGHT_UNREADABLE;
+    return PROTOCOL_STATUS_TAUGHT_UNREADABLE;
 }
 
 void teaching_load(void) {
@@ -74,23 +74,23 @@ static bool fits(uint32_t bytes) {
 }
 
 /* If this fails, the next load brings back what was there before. */
-static earmark_status save(void) {
+static protocol_status save(void) {
     const uint32_t bytes = earmark_taught.head.examples ? earmark_learner_bytes() : 0;
     changed = true;
-    return fits(bytes) ? store_put(own_key, &earmark_taught, bytes) : EARMARK_STATUS_STORE_FULL;
+    return fits(bytes) ? store_put(own_key, &earmark_taught, bytes) : PROTOCOL_STATUS_STORE_FULL;
 }
 
-earmark_status teaching_begin(const earmark_taught_sound *sound, bool is_live) {
-    if (!EARMARK_EMBEDDING_SIZE) return EARMARK_STATUS_NO_EMBEDDING;
-    if (usable != EARMARK_STATUS_OK) return usable;
-    if (!fits(earmark_learner_bytes())) return EARMARK_STATUS_STORE_FULL;
+protocol_status teaching_begin(const earmark_taught_sound *sound, bool is_live) {
+    if (!EARMARK_EMBEDDING_SIZE) return PROTOCOL_STATUS_NO_EMBEDDING;
+    if (usable != PROTOCOL_STATUS_OK) return usable;
+    if (!fits(earmark_learner_bytes())) return PROTOCOL_STATUS_STORE_FULL;
     return earmark_lesson_begin(sound, is_live);
 }
 
-earmark_status teaching_learn(earmark_progress *progress) {
-    const earmark_status status =
-        EARMARK_EMBEDDING_SIZE ? earmark_lesson_learn(progress) : EARMARK_STATUS_NO_EMBEDDING;
-    return status == EARMARK_STATUS_OK ? save() : status;
+protocol_status teaching_learn(earmark_progress *progress) {
+    const protocol_status status =
+        EARMARK_EMBEDDING_SIZE ? earmark_lesson_learn(progress) : PROTOCOL_STATUS_NO_EMBEDDING;
+    return status == PROTOCOL_STATUS_OK ? save() : status;
 }
 
 static void stop_listening(void) {
@@ -100,64 +100,67 @@ static void stop_listening(void) {
 }
 
 /* What the microphone happened to be hearing is no part of the host's lesson. */
-static earmark_status begin_for_host(const program_request *request) {
+static protocol_status begin_for_host(const program_request *request) {
     earmark_taught_sound sound;
-    if (request->bytes != sizeof sound + 1) return EARMARK_STATUS_WRONG_LENGTH;
+    if (request->bytes != sizeof sound + 1) return PROTOCOL_STATUS_WRONG_LENGTH;
     memcpy(&sound, request->payload, sizeof sound);
     const bool is_live = request->payload[sizeof sound];
-    const earmark_status status = teaching_begin(&sound, is_live);
-    if (status != EARMARK_STATUS_OK) return status;
+    const protocol_status status = teaching_begin(&sound, is_live);
+    if (status != PROTOCOL_STATUS_OK) return status;
     stop_listening();
     return teaching_begin(&sound, is_live);
 }
 
 /* There is no room for a second copy, so the parts go straight into the learner, with the listener stopped.
  */
-static earmark_status write_part(const program_request *request) {
+static protocol_status write_part(const program_request *request) {
     protocol_taught_part part;
-    if (request->bytes <= sizeof part) return EARMARK_STATUS_WRONG_LENGTH;
+    if (request->bytes <= sizeof part) return PROTOCOL_STATUS_WRONG_LENGTH;
     memcpy(&part, request->payload, sizeof part);
     const uint32_t bytes = request->bytes - sizeof part;
-    if (usable != EARMARK_STATUS_OK) return usable;
-    if (part.bytes > sizeof earmark_taught) return EARMARK_STATUS_LEARNER_FULL;
+    if (usable != PROTOCOL_STATUS_OK) return usable;
+    if (part.bytes > sizeof earmark_taught) return PROTOCOL_STATUS_LEARNER_FULL;
     if (part.offset && (part.bytes != awaited.bytes || part.offset != awaited.offset))
-        return EARMARK_STATUS_OUT_OF_RANGE;
-    if (bytes > part.bytes - part.offset) return EARMARK_STATUS_WRONG_LENGTH;
+        return PROTOCOL_STATUS_OUT_OF_RANGE;
+    if (bytes > part.bytes - part.offset) return PROTOCOL_STATUS_WRONG_LENGTH;
 
     stop_listening();
     memcpy((uint8_t *)&earmark_taught + part.offset, request->payload + sizeof part, bytes);
     awaited = (protocol_taught_part){.bytes = part.bytes, .offset = part.offset + bytes};
-    if (awaited.offset < awaited.bytes) return EARMARK_STATUS_OK;
+    if (awaited.offset < awaited.bytes) return PROTOCOL_STATUS_OK;
     awaited.bytes = 0;
     changed = true;
-    const earmark_status status = earmark_learner_load(part.bytes);
-    return status == EARMARK_STATUS_OK ? save() : status;
+    const protocol_status status = earmark_learner_load(part.bytes);
+    return status == PROTOCOL_STATUS_OK ? save() : status;
 }
 
-static earmark_status report(earmark_status (*make)(earmark_progress *), program_reply *reply) {
+static protocol_status lesson_progress(earmark_progress *progress) { return earmark_lesson_report(progress); }
+
+static protocol_status report(protocol_status (*make)(earmark_progress *), program_reply *reply) {
     earmark_progress progress;
-    const earmark_status status = make(&progress);
-    if (status == EARMARK_STATUS_OK) program_write(reply, PROTOCOL_MESSAGE_DATA, &progress, sizeof progress);
+    const protocol_status status = make(&progress);
+    if (status == PROTOCOL_STATUS_OK) program_write(reply, PROTOCOL_MESSAGE_DATA, &progress, sizeof progress);
     return status;
 }
 
-earmark_status teaching_handle(const program_request *request, program_reply *reply) {
+protocol_status teaching_handle(const program_request *request, program_reply *reply) {
     uint32_t number;
-    if (!EARMARK_EMBEDDING_SIZE || usable == EARMARK_STATUS_NO_EMBEDDING) return EARMARK_STATUS_NO_EMBEDDING;
+    if (!EARMARK_EMBEDDING_SIZE || usable == PROTOCOL_STATUS_NO_EMBEDDING)
+        return PROTOCOL_STATUS_NO_EMBEDDING;
     switch (request->message) {
     case PROTOCOL_MESSAGE_TEACH:
         return begin_for_host(request);
     case PROTOCOL_MESSAGE_PROGRESS:
-        return report(earmark_lesson_report, reply);
+        return report(lesson_progress, reply);
     case PROTOCOL_MESSAGE_LEARN:
         return report(teaching_learn, reply);
     case PROTOCOL_MESSAGE_FORGET: {
-        if (!program_read(request, &number, sizeof number)) return EARMARK_STATUS_WRONG_LENGTH;
-        const earmark_status status = earmark_learner_forget(number);
-        return status == EARMARK_STATUS_OK ? save() : status;
+        if (!program_read(request, &number, sizeof number)) return PROTOCOL_STATUS_WRONG_LENGTH;
+        const protocol_status status = earmark_learner_forget(number);
+        return status == PROTOCOL_STATUS_OK ? save() : status;
     }
     case PROTOCOL_MESSAGE_READ_TAUGHT:
-        if (!program_read(request, &number, sizeof number)) return EARMARK_STATUS_WRONG_LENGTH;
+        if (!program_read(request, &number, sizeof number)) return PROTOCOL_STATUS_WRONG_LENGTH;
         return program_write_chunk(reply, &earmark_taught, earmark_learner_bytes(), number);
     default:
         return write_part(request);

@@ -13,12 +13,12 @@ bool teaching_is_stale(void);
 /* Drops a WRITE_TAUGHT that is unfinished. Nothing may use the listener in the middle of one. */
 void teaching_abandon_write(void);
 
-earmark_status teaching_begin(const earmark_taught_sound *sound, bool is_live);
+protocol_status teaching_begin(const earmark_taught_sound *sound, bool is_live);
 
 /* Learns the lesson and saves it. */
-earmark_status teaching_learn(earmark_progress *progress);
+protocol_status teaching_learn(earmark_progress *progress);
 
 /* Serves TEACH, PROGRESS, LEARN, FORGET, READ_TAUGHT and WRITE_TAUGHT. */
-earmark_status teaching_handle(const program_request *request, program_reply *reply);
+protocol_status teaching_handle(const program_request *request, program_reply *reply);
 
 #endif

@@ -1,6 +1,6 @@
 #include "detector.h"
 
-#include "direction.h"
+#include "maths.h"
 
 /* A window says that a sound is somewhere inside it. Its steps this close to its peak say where. */
 #define LOUD_RANGE_DB 15.0f
@@ -35,7 +35,7 @@ static loud_part slide_levels(earmark_detector *detector, float level_db) {
     float peak_db = level_db;
     for (int i = 0; i < EARMARK_WINDOW_STEPS - 1; i++) {
         levels_db[i] = levels_db[i + 1];
-        peak_db = earmark_greater(peak_db, levels_db[i]);
+        peak_db = earmark_max(peak_db, levels_db[i]);
     }
     levels_db[EARMARK_WINDOW_STEPS - 1] = level_db;
 
@@ -78,58 +78,90 @@ static void follow_event(earmark_detector *detector, int label, float probabilit
     const earmark_tuning *tuning = &detector->settings.tuning;
     const float release = tuning->release * detector->settings.thresholds[label];
     earmark_track *track = &detector->tracks[label];
-    if (track->smoothed < release) {
+    if (track->smoothed < release || detector->settings.muted[label]) {
         if (++track->missed_steps > tuning->hold_steps) end_event(track, answer);
         return;
     }
     track->missed_steps = 0;
-    track->event.confidence = earmark_greater(track->event.confidence, track->smoothed);
+    track->event.confidence = earmark_max(track->event.confidence, track->smoothed);
     /* The average lags, so only a window that itself holds the sound says how long it lasts. */
     if (probability >= release && !is_silent(detector, loud.peak_db)) {
         track->event.end_frame = later(track->event.end_frame, loud.end_frame);
-        track->event.peak_db = earmark_greater(track->event.peak_db, loud.peak_db);
+        track->event.peak_db = earmark_max(track->event.peak_db, loud.peak_db);
     }
 }
 
-void earmark_detector_step(earmark_detector *detector, float level_db, uint32_t real_frames,
-                           earmark_answer *answer) {
-    const earmark_settings *settings = &detector->settings;
+static bool is_unknown(int label) { return label < EARMARK_LABELS && label == EARMARK_UNKNOWN_LABEL; }
+
+static bool is_due(const earmark_detector *detector, int label) {
+    const earmark_track *track = &detector->tracks[label];
+    return !track->active && !is_unknown(label) && !detector->settings.muted[label] &&
+           track->smoothed >= detector->settings.thresholds[label];
+}
+
+/* A slow average lingers after its sound, and must not hide the next one. */
+static float claim_of(const earmark_detector *detector, int label, const earmark_answer *answer) {
+    return earmark_min(answer->probabilities[label], detector->tracks[label].smoothed);
+}
+
+static void name_decision(int label, earmark_answer *answer) {
+    answer->decision.heard = EARMARK_HEARD_CLASS;
+    answer->decision.label = (uint8_t)label;
+}
+
+/* With exclusive outputs, only the likeliest class can start. */
+static void start_the_top(earmark_detector *detector, loud_part loud, earmark_answer *answer) {
+    int top = 0;
+    for (int label = 1; label < EARMARK_TRACKS; label++)
+        if (claim_of(detector, label, answer) > claim_of(detector, top, answer)) top = label;
+    if (claim_of(detector, top, answer) <= 0) return;
+    if (is_due(detector, top)) start_event(detector, (uint16_t)top, loud, answer);
+    if (detector->tracks[top].active) name_decision(top, answer);
+}
+
+/* With independent outputs, each class starts by itself. The decision names the likeliest that is active,
+ * but one that the bundle mutes is context, which never comes before an alert. */
+static void start_each(earmark_detector *detector, loud_part loud, earmark_answer *answer) {
+    float top_rank = 0;
+    for (int label = 0; label < EARMARK_TRACKS; label++) {
+        if (is_due(detector, label)) start_event(detector, (uint16_t)label, loud, answer);
+        const float rank =
+            claim_of(detector, label, answer) + (earmark_default_settings.muted[label] ? 1.0f : 3.0f);
+        const bool is_heard =
+            answer->probabilities[label] > 0 || answer->decision.heard != EARMARK_HEARD_SILENCE;
+        if (!detector->tracks[label].active || !is_heard || rank <= top_rank) continue;
+        top_rank = rank;
+        name_decision(label, answer);
+    }
+}
+
+void earmark_detector_step(earmark_detector *detector, const earmark_step *step, earmark_answer *answer) {
     detector->frame += EARMARK_STEP_FRAMES;
-    detector->sound_end += real_frames;
-    const loud_part loud = slide_levels(detector, level_db);
+    detector->sound_end += step->real_frames;
+    const loud_part loud = slide_levels(detector, step->peak_db);
     const bool silent = is_silent(detector, loud.peak_db);
     answer->decision = (earmark_decision){.frame = detector->frame,
                                           .level_db = loud.peak_db,
                                           .heard = silent ? EARMARK_HEARD_SILENCE : EARMARK_HEARD_UNKNOWN};
-
-    uint8_t top = 0;
-    float top_claim = 0;
     for (int label = 0; label < EARMARK_TRACKS; label++) {
         earmark_track *track = &detector->tracks[label];
         if (silent) answer->probabilities[label] = 0;
         const float probability = answer->probabilities[label];
-        track->smoothed += settings->smoothing[label] * (probability - track->smoothed);
-        /* A slow average lingers after its sound, and must not hide the next one. */
-        const float claim = earmark_lesser(probability, track->smoothed);
-        if (claim > top_claim) {
-            top = (uint8_t)label;
-            top_claim = claim;
-        }
+        track->smoothed += detector->settings.smoothing[label] * (probability - track->smoothed);
         if (track->active) follow_event(detector, label, probability, loud, answer);
     }
-    if (top_claim == 0 || (top < EARMARK_LABELS && top == EARMARK_UNKNOWN_LABEL)) return;
-
-    const earmark_track *best = &detector->tracks[top];
-    if (!best->active && best->smoothed >= settings->thresholds[top])
-        start_event(detector, top, loud, answer);
-    if (best->active) {
-        answer->decision.heard = EARMARK_HEARD_CLASS;
-        answer->decision.label = top;
-    }
+    if (EARMARK_INDEPENDENT)
+        start_each(detector, loud, answer);
+    else
+        start_the_top(detector, loud, answer);
 }
 
-void earmark_detector_close(earmark_detector *detector, earmark_answer *answer) {
+bool earmark_detector_close(earmark_detector *detector, earmark_answer *answer) {
+    uint32_t events = answer->decision.events;
+    for (int label = 0; label < EARMARK_TRACKS; label++) events += detector->tracks[label].active;
+    if (events > sizeof answer->events / sizeof *answer->events) return false;
     for (int label = 0; label < EARMARK_TRACKS; label++)
         if (detector->tracks[label].active) end_event(&detector->tracks[label], answer);
     answer->decision.last = 1;
+    return true;
 }

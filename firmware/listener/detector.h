@@ -11,11 +11,17 @@
 /* The level of frames that hold no sound at all: what primes the window and pads a stream's end. */
 #define EARMARK_NO_SOUND_DB (-200.0f)
 
+/* The frames since the last answer. */
+typedef struct {
+    float peak_db;
+    uint32_t real_frames; /* the first so many, which are not padding */
+} earmark_step;
+
 /* All that one step says. */
 typedef struct {
     earmark_decision decision;
     float probabilities[EARMARK_TRACKS];      /* the network's and the learner's; all 0 in silence */
-    earmark_event events[EARMARK_TRACKS + 1]; /* one may start, and then all may end */
+    earmark_event events[EARMARK_TRACKS + 1]; /* each track's start or end, and one to spare */
 } earmark_answer;
 
 typedef struct {
@@ -39,12 +45,11 @@ void earmark_detector_reset(earmark_detector *detector, const earmark_settings *
 /* Whether the window will be silence, if the next step peaks at this level. */
 bool earmark_detector_foresees_silence(const earmark_detector *detector, float level_db);
 
-/* Completes `answer` from its probabilities. `level_db` is the peak of the step's frames, of which
- * the first `real_frames` are not padding. */
-void earmark_detector_step(earmark_detector *detector, float level_db, uint32_t real_frames,
-                           earmark_answer *answer);
+/* Completes `answer` from its probabilities. */
+void earmark_detector_step(earmark_detector *detector, const earmark_step *step, earmark_answer *answer);
 
-/* Adds the end of every active event to the answer of a stream's last step. */
-void earmark_detector_close(earmark_detector *detector, earmark_answer *answer);
+/* Adds the end of every active event to the answer of a stream's last step. False, with nothing
+ * added, if so many have just started that the ends need another step's answer. */
+bool earmark_detector_close(earmark_detector *detector, earmark_answer *answer);
 
 #endif

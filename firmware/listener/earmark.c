@@ -4,6 +4,9 @@
 #include "learner.h"
 #include "listener.h"
 
+static earmark_frontend frontend;
+static earmark_listener listener;
+
 static struct {
     earmark_callback callback; /* NULL unless a stream is open */
     void *context;
@@ -45,9 +48,11 @@ earmark_status earmark_init(uint32_t sample_rate_hz, earmark_callback callback, 
 earmark_status earmark_init_with(const earmark_settings *settings, uint32_t sample_rate_hz,
                                  earmark_callback callback, void *context) {
     stream.callback = NULL;
-    if (!settings || !callback || !earmark_frontend_reset(sample_rate_hz)) return EARMARK_STATUS_OUT_OF_RANGE;
-    earmark_status status = earmark_listener_init();
-    if (status == EARMARK_STATUS_OK) status = earmark_listener_start(settings);
+    if (!settings || !callback || !earmark_frontend_reset(&frontend, sample_rate_hz))
+        return EARMARK_STATUS_OUT_OF_RANGE;
+    earmark_status status =
+        earmark_listener_init(&listener, EARMARK_EMBEDDING_SIZE ? &earmark_main_learner : NULL);
+    if (status == EARMARK_STATUS_OK) status = earmark_listener_start(&listener, settings);
     if (status != EARMARK_STATUS_OK) return status;
     stream.callback = callback;
     stream.context = context;
@@ -60,12 +65,13 @@ earmark_status earmark_feed(const int16_t *pcm, size_t count) {
     while (count) {
         const earmark_frame *frame;
         const uint32_t offered = count < UINT16_MAX ? (uint32_t)count : UINT16_MAX;
-        const uint32_t taken = earmark_frontend_feed(pcm, offered, &frame);
+        const uint32_t taken = earmark_frontend_feed(&frontend, pcm, offered, &frame);
         pcm += taken;
         count -= taken;
         if (!frame) continue;
         const earmark_answer *answer;
-        const earmark_status status = earmark_listener_hear(frame->values, frame->level_db, &answer);
+        const earmark_status status =
+            earmark_listener_hear(&listener, frame->values, frame->level_db, &answer);
         if (status != EARMARK_STATUS_OK) return status;
         if (answer) report(answer);
     }
@@ -76,7 +82,7 @@ earmark_status earmark_finish(void) {
     if (!stream.callback) return EARMARK_STATUS_NOT_STARTED;
     const earmark_answer *answer;
     do {
-        const earmark_status status = earmark_listener_finish(&answer);
+        const earmark_status status = earmark_listener_finish(&listener, &answer);
         if (status != EARMARK_STATUS_OK) return status;
         report(answer);
     } while (!answer->decision.last);

@@ -7,7 +7,7 @@
  *     earmark_init(16000, on_sound, NULL);
  *     for (;;) earmark_feed(block, read_microphone(block));
  *
- * There is one listener. Call it from one thread, and not from its own callback. */
+ * These calls share one listener. Make them from one thread, and not from its own callback. */
 #ifndef EARMARK_H
 #define EARMARK_H
 
@@ -45,7 +45,8 @@ extern const char *const earmark_labels[EARMARK_LABELS];
  * any other, or no callback, gives EARMARK_STATUS_OUT_OF_RANGE. `context` goes to the callback. */
 earmark_status earmark_init(uint32_t sample_rate_hz, earmark_callback callback, void *context);
 
-/* The same, with a changed copy of earmark_default_settings. A threshold above 1 mutes its label. */
+/* The same, with a changed copy of earmark_default_settings. `muted`, or a threshold above 1, mutes
+ * a label. */
 earmark_status earmark_init_with(const earmark_settings *settings, uint32_t sample_rate_hz,
                                  earmark_callback callback, void *context);
 

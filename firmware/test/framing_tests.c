@@ -14,8 +14,8 @@ static const protocol_header known_header = {.version = 1, .message = 2, .sequen
 static framing_decoder decoder;
 
 static bool holds_known_packet(void) {
-    return decoder.ended && decoder.status == EARMARK_STATUS_OK && decoder.packet.header.sequence == 0x0100 &&
-           decoder.payload_bytes == sizeof known_payload &&
+    return decoder.ended && decoder.status == PROTOCOL_STATUS_OK &&
+           decoder.packet.header.sequence == 0x0100 && decoder.payload_bytes == sizeof known_payload &&
            !memcmp(decoder.packet.payload.bytes, known_payload, sizeof known_payload);
 }
 
@@ -44,7 +44,7 @@ static void no_flipped_bit_goes_unnoticed(void) {
         memcpy(wire, known_wire, sizeof wire);
         wire[bit / 8] ^= (uint8_t)(1 << bit % 8);
         feed(wire, sizeof wire);
-        CHECK(!decoder.ended || decoder.status == EARMARK_STATUS_DAMAGED);
+        CHECK(!decoder.ended || decoder.status == PROTOCOL_STATUS_DAMAGED);
     }
 }
 
@@ -52,7 +52,7 @@ static void an_oversized_packet_is_refused_and_the_next_is_read(void) {
     const uint8_t filler = 0x55, end = 0;
     for (int i = 0; i < 2 * PROTOCOL_MAX_PAYLOAD; i++) feed(&filler, 1);
     feed(&end, 1);
-    CHECK(decoder.ended && decoder.status == EARMARK_STATUS_TOO_LONG);
+    CHECK(decoder.ended && decoder.status == PROTOCOL_STATUS_TOO_LONG);
     feed(known_wire, sizeof known_wire);
     CHECK(holds_known_packet());
 }
@@ -62,7 +62,7 @@ static void runs_around_the_longest_block_survive(void) {
     memset(payload, 0xA5, sizeof payload);
     for (uint32_t bytes = 244; bytes <= sizeof payload; bytes++) {
         feed(wire, framing_encode(known_header, payload, bytes, wire));
-        CHECK(decoder.status == EARMARK_STATUS_OK && decoder.payload_bytes == bytes);
+        CHECK(decoder.status == PROTOCOL_STATUS_OK && decoder.payload_bytes == bytes);
         CHECK(!memcmp(decoder.packet.payload.bytes, payload, bytes));
     }
 }

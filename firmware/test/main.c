@@ -31,12 +31,12 @@ static void write_text(program_reply *reply, const char *text) {
     program_write(reply, PROTOCOL_MESSAGE_DATA, "", 1);
 }
 
-static earmark_status handle(const program_request *request, program_reply *reply) {
+static protocol_status handle(const program_request *request, program_reply *reply) {
     uint32_t index;
-    if (request->message != PROTOCOL_MESSAGE_RUN_TEST) return EARMARK_STATUS_UNKNOWN_MESSAGE;
-    if (!program_read(request, &index, sizeof index)) return EARMARK_STATUS_WRONG_LENGTH;
+    if (request->message != PROTOCOL_MESSAGE_RUN_TEST) return PROTOCOL_STATUS_UNKNOWN_MESSAGE;
+    if (!program_read(request, &index, sizeof index)) return PROTOCOL_STATUS_WRONG_LENGTH;
     const test_case *test = find_test(index);
-    if (!test) return EARMARK_STATUS_OK;
+    if (!test) return PROTOCOL_STATUS_OK;
 
     reported_line = test->line;
     failed_condition = "";
@@ -46,7 +46,7 @@ static earmark_status handle(const program_request *request, program_reply *repl
     write_text(reply, test->name);
     write_text(reply, test->file);
     write_text(reply, failed_condition);
-    return EARMARK_STATUS_OK;
+    return PROTOCOL_STATUS_OK;
 }
 
 int main(void) {

@@ -30,7 +30,10 @@ CHIP = FIRMWARE / "boards/stm32l496"
 
 LISTENER = (
     *(f"listener/{name}.c" for name in ("detector", "listener", "network/tensor", "network/window")),
-    *(f"listener/teaching/{name}.c" for name in ("claims", "direction", "layers", "learner", "lesson")),
+    *(
+        f"listener/teaching/{name}.c"
+        for name in ("claims", "direction", "learner", "lesson", "rbf", "sounds", "tutor")
+    ),
     *FRONTEND_SOURCES,
 )
 """The listener library, without the network's adapter."""

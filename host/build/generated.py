@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import math
 import re
 import textwrap
@@ -16,6 +15,7 @@ from host.link import framing, protocol
 from host.link.description import Description, model_id
 from host.link.messages import TENSOR_BYTES, detector_tuning, label_id, track_smoothing
 from model.bundle import UNKNOWN, Bundle
+from model.embedding_id import embedding_id
 from model.errors import EarmarkError
 
 if TYPE_CHECKING:
@@ -55,17 +55,12 @@ def bundle_files(bundle: Bundle) -> dict[str, str]:
         label_ids=[f"{label_id(label):#010x}u" for label in labels],
         thresholds=[*settings.detector.thresholds, *[protocol.TAUGHT_THRESHOLD] * protocol.TAUGHT_SOUNDS],
         smoothing=track_smoothing(settings, settings.detector, protocol.TAUGHT_SOUNDS),
+        muted=[int(label in settings.detector.muted) for label in labels],
         model_id=model_id(bundle),
         embedding_id=embedding_id(bundle),
         embedding_size=embedding_size(bundle),
         description=Description.of(bundle).pack(),
     )
-
-
-def embedding_id(bundle: Bundle) -> bytes:
-    """Eight bytes that change with what an embedding depends on, but not with labels or thresholds."""
-    settings = bundle.settings.model_dump_json(include={"front_end", "embedding_output"}).encode()
-    return hashlib.sha256(bundle.tflite + settings + bundle.filters.astype("<f4").tobytes()).digest()[:8]
 
 
 def embedding_size(bundle: Bundle) -> int:

@@ -51,11 +51,12 @@ def check_shapes(bundle: Bundle) -> None:
     settings, model = bundle.settings, describe(bundle.tflite)
     window = (settings.window_frames, settings.front_end.bands)
     shapes = [tuple(tensor.shape) for tensor in model.inputs]
+    labels = len(settings.network_labels)
     outputs = [math.prod(tensor.shape) for tensor in model.outputs]
     if len(shapes) != 1 or tuple(size for size in shapes[0] if size != 1) != window:
         cause = f"its input is shaped {shapes}, not {window[0]} frames × {window[1]} bands"
-    elif outputs[settings.probabilities_output :][:1] != [len(settings.labels)]:
-        cause = f"its output {settings.probabilities_output} is not {len(settings.labels)} probabilities"
+    elif outputs[settings.probabilities_output :][:1] != [labels]:
+        cause = f"its output {settings.probabilities_output} is not {labels} probabilities"
     else:
         return
     raise EarmarkError(

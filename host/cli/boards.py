@@ -65,6 +65,9 @@ def info(port: Port = "auto", model: Model = None, json: Json = False, trace: Tr
 
 @app.command()
 def config(
+    labels: Annotated[
+        list[str] | None, typer.Argument(help="The classes for --only.", show_default=False)
+    ] = None,
     name: Annotated[str | None, typer.Option(help="What to call the board.")] = None,
     threshold: Annotated[
         list[str] | None, typer.Option(metavar="LABEL=VALUE", help="Above 0 and up to 1, or `default`.")
@@ -72,7 +75,12 @@ def config(
     mute: Annotated[
         list[str] | None, typer.Option(metavar="LABEL", help="Raise no event for a class.")
     ] = None,
-    unmute: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Undo --mute.")] = None,
+    unmute: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Raise events for a muted class.")
+    ] = None,
+    only: Annotated[
+        bool, typer.Option("--only", help="Raise events for the LABELS that follow, and mute all others.")
+    ] = False,
     reset: Annotated[
         bool, typer.Option("--reset", help="Clear the name, thresholds and mutes first.")
     ] = False,
@@ -83,30 +91,30 @@ def config(
 ) -> None:
     """Show or change the settings that a board keeps in flash."""
     from host.device.config import Config
-    from host.link.protocol import TAUGHT_THRESHOLD
     from model.bundle import UNKNOWN
 
+    if only != bool(labels):
+        raise typer.BadParameter("give --only and then one or more labels.", param_hint="--only")
     thresholds = dict(map(_parse_threshold, threshold or ()))
     mutes = dict.fromkeys(mute or (), True) | dict.fromkeys(unmute or (), False)
     with connect(port, model, trace, allow_virtual=False) as board:
-        settings = board.model.settings
-        defaults = dict(zip(settings.labels, settings.detector.thresholds, strict=True))
-        defaults |= dict.fromkeys(board.labels[len(defaults) :], TAUGHT_THRESHOLD)
-        defaults.pop(UNKNOWN, None)
-        if strangers := [label for label in (*thresholds, *mutes) if label not in defaults]:
-            raise EarmarkError(f"The board has no class {strangers[0]}.", f"it has: {', '.join(defaults)}.")
+        classes = [label for label in board.labels if label != UNKNOWN]
+        if strangers := [label for label in (*thresholds, *mutes, *(labels or ())) if label not in classes]:
+            raise EarmarkError(f"The board has no class {strangers[0]}.", f"it has: {', '.join(classes)}.")
         if reset:
-            board.config = Config()
+            board.config = Config(model=board.model.settings)
         kept = board.config
+        if labels:
+            kept.mute_all_but(classes, labels)
         kept.name = kept.name if name is None else name
         for label, value in thresholds.items():
             kept.set_threshold(label, value)
         for label, muted in mutes.items():
             kept.set_muted(label, muted)
-        if reset or name is not None or thresholds or mutes:
+        if reset or only or name is not None or thresholds or mutes:
             board.save_config()
 
-    current = {label: kept.threshold(label) or default for label, default in defaults.items()}
+    current = {label: kept.threshold(label) or kept.default_threshold(label) for label in classes}
     if json:
         record(
             {

@@ -97,7 +97,7 @@ class Board:
     @cached_property
     def config(self) -> Config:
         """The settings that the board keeps. Change them, then call `save_config`."""
-        return Config.read(self.link)
+        return Config.read(self.link, self.model.settings)
 
     def save_config(self) -> None:
         self.config.write(self.link)
@@ -146,7 +146,7 @@ class Board:
 
         def hear() -> Verdict:
             decisions = self.listen(read_blocks(path, settings.front_end.sample_rate))
-            return verdict(self.labels, decisions)
+            return verdict(self.labels, decisions, settings)
 
         try:
             return hear()

@@ -1,17 +1,20 @@
 """The settings that a user keeps on a board: its name, thresholds and muted classes."""
 
 import ctypes
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from host.device.store import read_value, write_value
 from host.link import protocol
 from host.link.link import Link
 from host.link.messages import label_id
-from host.link.protocol import CONFIG_VERSION, LabelConfig, StoreKey
+from host.link.protocol import CONFIG_VERSION, TAUGHT_THRESHOLD, LabelConfig, Muting, StoreKey
+from model.bundle import Settings
 from model.errors import EarmarkError
 
 MAX_NAME_BYTES = protocol.Config.name.size
+_HEAD_BYTES, _ENTRY_BYTES = ctypes.sizeof(protocol.Config), ctypes.sizeof(LabelConfig)
 
 
 @dataclass
@@ -20,11 +23,18 @@ class Config:
 
     name: str = ""
     _thresholds: dict[int, float] = field(default_factory=dict)
-    _muted: set[int] = field(default_factory=set)
+    _muting: dict[int, Muting] = field(default_factory=dict)
+    model: Settings | None = field(default=None, compare=False, repr=False)
+    """Whose thresholds and mutes hold where the user has set none."""
 
     def threshold(self, label: str) -> float | None:
         """None where the model's own holds."""
         return self._thresholds.get(label_id(label))
+
+    def default_threshold(self, label: str) -> float:
+        if self.model and label in self.model.labels:
+            return self.model.detector.thresholds[self.model.labels.index(label)]
+        return TAUGHT_THRESHOLD
 
     def set_threshold(self, label: str, threshold: float | None) -> None:
         if threshold is None:
@@ -36,38 +46,74 @@ class Config:
                 f"The threshold of {label} cannot be {threshold}.", "give one above 0 and up to 1."
             )
 
+    def is_muted_by_default(self, label: str) -> bool:
+        return self.model is not None and label in self.model.detector.muted
+
     def is_muted(self, label: str) -> bool:
-        return label_id(label) in self._muted
+        muting = self._muting.get(label_id(label))
+        return muting is Muting.MUTED if muting else self.is_muted_by_default(label)
 
     def set_muted(self, label: str, muted: bool) -> None:
-        (self._muted.add if muted else self._muted.discard)(label_id(label))
+        if muted or self.is_muted_by_default(label):
+            self._muting[label_id(label)] = Muting.MUTED if muted else Muting.UNMUTED
+        else:
+            self._muting.pop(label_id(label), None)
+
+    def mute_all_but(self, labels: Iterable[str], kept: Collection[str]) -> None:
+        for label in labels:
+            self.set_muted(label, label not in kept)
+
+    def merged(self, older: "Config") -> Self:
+        """These settings, with the older ones wherever these say nothing."""
+        return replace(
+            self,
+            name=self.name or older.name,
+            _thresholds=older._thresholds | self._thresholds,
+            _muting=older._muting | self._muting,
+        )
 
     @classmethod
-    def read(cls, link: Link) -> Self:
-        value = read_value(link, StoreKey.CONFIG)
+    def unpack(cls, value: bytes, model: Settings | None = None) -> Self:
+        """Version 1 could only mute, so each of its entries means the same in version 2."""
         if not value:
-            return cls()
-        if (version := int.from_bytes(value[:4], "little")) != CONFIG_VERSION:
+            return cls(model=model)
+        if not 1 <= (version := int.from_bytes(value[:4], "little")) <= CONFIG_VERSION:
             raise EarmarkError(
-                f"The board's settings are of version {version}, and this Earmark reads {CONFIG_VERSION}.",
+                f"The board's settings are of version {version}, which this Earmark cannot read.",
                 "upgrade Earmark. The settings are left as they are.",
             )
-        head, size = protocol.Config.from_buffer_copy(value), ctypes.sizeof(LabelConfig)
+        if len(value) < _HEAD_BYTES or (len(value) - _HEAD_BYTES) % _ENTRY_BYTES:
+            raise EarmarkError("The board's settings are damaged.", "run `earmark config --reset`.")
         entries = [
-            LabelConfig.from_buffer_copy(value, at) for at in range(ctypes.sizeof(head), len(value), size)
+            LabelConfig.from_buffer_copy(value, at) for at in range(_HEAD_BYTES, len(value), _ENTRY_BYTES)
         ]
         thresholds = {entry.label_id: float(f"{entry.threshold:.7g}") for entry in entries if entry.threshold}
-        return cls(head.name.decode(), thresholds, {entry.label_id for entry in entries if entry.muted})
+        muting = {
+            entry.label_id: Muting.UNMUTED if version > 1 and entry.muting == Muting.UNMUTED else Muting.MUTED
+            for entry in entries
+            if entry.muting
+        }
+        return cls(
+            protocol.Config.from_buffer_copy(value).name.decode(errors="replace"), thresholds, muting, model
+        )
 
-    def write(self, link: Link) -> None:
+    def pack(self) -> bytes:
+        """As version 1 while that can say it all, since a firmware ignores settings newer than itself."""
         if not self.name.isprintable() or len(self.name.encode()) > MAX_NAME_BYTES:
             raise EarmarkError(
                 f"A board cannot be called {self.name!r}.",
                 f"use printable text of up to {MAX_NAME_BYTES} bytes.",
             )
         entries = (
-            bytes(LabelConfig(key, self._thresholds.get(key, 0), key in self._muted))
-            for key in sorted({*self._thresholds, *self._muted})
+            bytes(LabelConfig(key, self._thresholds.get(key, 0), self._muting.get(key, Muting.DEFAULT)))
+            for key in sorted({*self._thresholds, *self._muting})
         )
-        head = protocol.Config(CONFIG_VERSION, self.name.encode())
-        write_value(link, StoreKey.CONFIG, bytes(head) + b"".join(entries))
+        version = CONFIG_VERSION if Muting.UNMUTED in self._muting.values() else 1
+        return bytes(protocol.Config(version, self.name.encode())) + b"".join(entries)
+
+    @classmethod
+    def read(cls, link: Link, model: Settings | None = None) -> Self:
+        return cls.unpack(read_value(link, StoreKey.CONFIG), model)
+
+    def write(self, link: Link) -> None:
+        write_value(link, StoreKey.CONFIG, self.pack())

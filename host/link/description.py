@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from model.bundle import FORMAT_VERSION, Bundle, Settings
+from model.bundle import Bundle, Settings
 from model.errors import EarmarkError
 from model.frontend import Floats, FrontEnd
 
@@ -48,8 +48,6 @@ class Description:
             line, _, differences = zlib.decompress(packed).partition(b"\n")
             fields = json.loads(line)
             settings = Settings.model_validate(fields["settings"])
-            if settings.format_version != FORMAT_VERSION:
-                raise ValueError(f"its format version is {settings.format_version}")
             weights = np.cumsum(np.frombuffer(differences, "<i4"), dtype=np.int32).view(np.float32)
             filters = weights.reshape(settings.front_end.bands, -1)
             return cls(str(fields["name"]), settings, filters)

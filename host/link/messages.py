@@ -16,6 +16,7 @@ from model.frontend import Floats
 
 TENSOR_BYTES = ctypes.sizeof(Tensor)
 FRAME_NUMBERS = 1 << 32
+_UNREACHABLE = 2.0
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,11 @@ def _step_s(settings: Settings) -> float:
 def start_payload(settings: Settings, detector: DetectorSettings | None) -> bytes:
     if detector is None:
         return b""
-    columns = np.array([detector.thresholds, track_smoothing(settings, detector)], "<f4")
+    thresholds = [
+        _UNREACHABLE if label in detector.muted else threshold
+        for label, threshold in zip(settings.labels, detector.thresholds, strict=True)
+    ]
+    columns = np.array([thresholds, track_smoothing(settings, detector)], "<f4")
     return bytes(detector_tuning(settings, detector)) + columns.tobytes()
 
 

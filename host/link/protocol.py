@@ -28,7 +28,7 @@ SETTLING_MS = 100
 LOGGED_EVENTS = 256
 # The store's keys run from 1 to this.
 STORE_KEYS = 8
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
 TAUGHT_VERSION = 1
 TAUGHT_SOUNDS = 12
 NO_SLOT = 255
@@ -131,6 +131,25 @@ MEANINGS = {
     Status.TAUGHT_UNREADABLE: "this firmware cannot read what was taught, and leaves it as it is",
 }
 
+LIBRARY_MEANINGS = {
+    Status.OK: MEANINGS[Status.OK],
+    Status.WRONG_VERSION: "what was taught is laid out as in another version",
+    Status.WRONG_LENGTH: "what was taught is not as long as its head says",
+    **{
+        status: MEANINGS[status]
+        for status in (
+            Status.OUT_OF_RANGE,
+            Status.NOT_STARTED,
+            Status.NETWORK_FAILED,
+            Status.NO_EMBEDDING,
+            Status.LEARNER_FULL,
+            Status.NOTHING_HEARD,
+            Status.OTHER_MODEL,
+        )
+    },
+}
+"""What the listener library can answer. The others belong to the link, the store and the board."""
+
 
 class DataType(IntEnum):
     FLOAT32 = 1
@@ -167,6 +186,14 @@ class Microphone(IntEnum):
 class StoreKey(IntEnum):
     CONFIG = 1
     TAUGHT = 2  # the first of TAUGHT_MODELS
+
+
+class Muting(IntEnum):
+    """Version 1 of the settings has only the first two."""
+
+    DEFAULT = 0
+    MUTED = 1
+    UNMUTED = 2
 
 
 class TaughtKind(IntEnum):
@@ -259,7 +286,7 @@ class Config(Layout):
 class LabelConfig(Layout):
     """A label goes by the CRC-32 of its text, so that another model's labels are not mistaken for it."""
 
-    _fields_ = (("label_id", c_uint32), ("threshold", c_float), ("muted", c_uint32))
+    _fields_ = (("label_id", c_uint32), ("threshold", c_float), ("muting", c_uint32))
 
 
 class TaughtHead(Layout):

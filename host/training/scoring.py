@@ -52,7 +52,7 @@ class Scorer:
     def score(self, sound: Sound) -> Score:
         settings = self._bundle.settings
         decisions = self._listener.hear(self._bundle.front_end().feed(sound.samples))
-        return Score(sound.title, sound.label, verdict(settings.labels, decisions))
+        return Score(sound.title, sound.label, verdict(settings.labels, decisions, settings))
 
     def peaks(self, sound: Sound) -> list[float]:
         """For each class, the highest threshold at which this sound would raise its event."""

@@ -133,7 +133,7 @@ def _check_on_board(bundle: Bundle, sounds: Sequence[Sound], report: Report) -> 
     with Board.open("virtual", model=bundle) as board:
         for done, sound in enumerate(examples, start=1):
             heard, expected = (
-                verdict(bundle.settings.labels, board.listen([sound.samples])),
+                verdict(bundle.settings.labels, board.listen([sound.samples]), bundle.settings),
                 scorer.score(sound).verdict,
             )
             shares = [list(answer.probabilities.values()) for answer in (heard, expected)]

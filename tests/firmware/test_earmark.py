@@ -7,6 +7,7 @@ import pytest
 from host.build.firmware import FIRMWARE, INCLUDES
 from host.build.frontend_source import FRONTEND_SOURCES, frontend_files
 from host.build.generated import bundle_files
+from host.build.network import compile_bundle
 from host.build.toolchain import build_library
 from model.bundle import Bundle
 
@@ -16,14 +17,17 @@ STAND_IN = """
 #include "listener.h"
 
 const char *const earmark_labels[EARMARK_LABELS];
-earmark_memory earmark_taught;
+earmark_learner earmark_main_learner;
 static earmark_answer next;
 static earmark_sound latest;
 
-earmark_status earmark_listener_init(void) { return EARMARK_STATUS_OK; }
-earmark_status earmark_listener_start(const earmark_settings *) { return EARMARK_STATUS_OK; }
-earmark_status earmark_listener_finish(const earmark_answer **) { return EARMARK_STATUS_NETWORK_FAILED; }
-earmark_status earmark_listener_hear(const float *, float, const earmark_answer **answer) {
+earmark_status earmark_listener_init(earmark_listener *, earmark_learner *) { return EARMARK_STATUS_OK; }
+earmark_status earmark_listener_start(earmark_listener *, const earmark_settings *) { return 0; }
+earmark_status earmark_listener_finish(earmark_listener *, const earmark_answer **) {
+    return EARMARK_STATUS_NETWORK_FAILED;
+}
+earmark_status earmark_listener_hear(earmark_listener *, const float *, float,
+                                     const earmark_answer **answer) {
     *answer = &next;
     return EARMARK_STATUS_OK;
 }
@@ -49,6 +53,9 @@ def library(tmp_path_factory):
         bundle_files(bundle) | frontend_files(bundle, "portable") | {"test.c": STAND_IN}
     ).items():
         (folder / name).write_text(text)
+    for name, data in compile_bundle(bundle, "portable").files.items():
+        if name.endswith(".h"):
+            (folder / name).write_bytes(data)
     sources = [*folder.glob("*.c"), *(FIRMWARE / name for name in (*FRONTEND_SOURCES, "listener/earmark.c"))]
     return ctypes.CDLL(str(build_library(sources, folder / "clock", ["-std=c23", *INCLUDES, f"-I{folder}"])))
 

@@ -16,24 +16,28 @@ from tests.support import plain_learner
 
 SOURCES = [
     FIRMWARE / f"listener/teaching/{name}.c"
-    for name in ("claims", "direction", "layers", "learner", "lesson")
+    for name in ("claims", "direction", "learner", "lesson", "rbf", "sounds", "tutor")
 ]
 QUIET_DB = -50
 DRIVER = """
-#include "claims.h"
 #include "lesson.h"
 
+void *memory(void) { return &earmark_taught; }
+void next_stream(void) { earmark_claims_next_stream(&earmark_main_learner.claims); }
+void follow(float window_db) { earmark_claims_follow(&earmark_main_learner.claims, window_db); }
+
 void hear(const float *embedding, const float *probabilities, float window_db, float step_db) {
-    earmark_stored_vector vector;
-    earmark_store(embedding, &vector);
-    const earmark_unit_vector heard = earmark_stored(&vector);
+    earmark_quantised vector;
+    earmark_quantise(embedding, &vector);
+    const earmark_unit_vector heard = earmark_unit_of(&vector);
     earmark_lesson_hear(&heard, probabilities, window_db, step_db);
 }
 
 void recognise(const float *embedding, float *probabilities) {
-    earmark_stored_vector vector;
-    earmark_store(embedding, &vector);
-    earmark_claims_apply(earmark_stored(&vector), probabilities);
+    earmark_quantised vector;
+    earmark_quantise(embedding, &vector);
+    earmark_learner *learner = &earmark_main_learner;
+    earmark_claims_apply(&learner->claims, &learner->known, earmark_unit_of(&vector), probabilities);
 }
 """
 
@@ -48,7 +52,8 @@ class Learner:
         self.c, self.folder, self.size = ctypes.CDLL(str(built)), folder, size
         self.labels, self.unknown = len(bundle.settings.labels), bundle.settings.labels.index("unknown")
         self.steps = bundle.settings.window_frames // bundle.settings.step_frames
-        self.address = ctypes.addressof(ctypes.c_char.in_dll(self.c, "earmark_taught"))
+        self.c.memory.restype = ctypes.c_void_p
+        self.address = self.c.memory()
 
     def padded(self, embedding):
         return np.pad(embedding, (0, -self.size % 4)).astype(np.float32)
@@ -69,9 +74,9 @@ class Learner:
 
     def recognise(self, embedding, network=None, levels_db=()):
         """After a stream whose windows had these levels."""
-        self.c.earmark_claims_next_stream()
+        self.c.next_stream()
         for level_db in levels_db:
-            self.c.earmark_claims_follow(ctypes.c_float(level_db))
+            self.c.follow(ctypes.c_float(level_db))
         network = np.eye(self.labels)[self.unknown] if network is None else network
         probabilities = np.pad(network, (0, TAUGHT_SOUNDS)).astype(np.float32)
         self.c.recognise(self.padded(embedding).ctypes, probabilities.ctypes)

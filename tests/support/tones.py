@@ -3,6 +3,8 @@
 Its window is 0.4 s and its step 0.1 s. Through the front end, a loud tone at a label's pitch gives 1.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from model.bundle import Bundle, DetectorSettings, Settings
@@ -37,6 +39,16 @@ def make_bundle(folder):
         ),
     )
     bundle = Bundle(folder, settings, builder.finish(peaks), filters)
+    bundle.write()
+    return bundle
+
+
+def make_independent(folder):
+    """The same network, whose sounds can overlap. `rain` is context, and the third pitch is a `hum`."""
+    bundle = make_bundle(folder)
+    detector = bundle.settings.detector.model_dump() | {"muted": ["rain"]}
+    changes = {"labels": ["bark", "rain", "hum"], "output_kind": "independent", "detector": detector}
+    bundle = replace(bundle, settings=Settings.model_validate(bundle.settings.model_dump() | changes))
     bundle.write()
     return bundle
 

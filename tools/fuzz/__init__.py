@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from host.build.firmware import FIRMWARE, INCLUDES, pc_sources
-from host.build.generated import embedding_id, embedding_size
+from host.build.generated import embedding_size
 from host.build.toolchain import WARNINGS, run_compiler
 from host.device.taught import Memory, TaughtSound
 from host.link import messages
@@ -23,6 +23,7 @@ from host.link.protocol import (
     TaughtPart,
 )
 from model.bundle import Bundle
+from model.embedding_id import embedding_id
 
 RAW, WAIT, REPEAT, PACKET = range(4)
 

@@ -21,7 +21,7 @@ static uint32_t exchange(uint32_t elapsed_ms, const uint8_t *input, uint32_t cou
     for (uint32_t read = 0; read < length; packets += replies.ended) {
         read += framing_decode(&replies, output + read, length - read);
         if (replies.ended &&
-            (replies.status != EARMARK_STATUS_OK || replies.payload_bytes > PROTOCOL_MAX_REPLY))
+            (replies.status != PROTOCOL_STATUS_OK || replies.payload_bytes > PROTOCOL_MAX_REPLY))
             abort();
     }
     return packets;

@@ -5,12 +5,7 @@
 /* Pairs of real samples are taken as complex numbers, for an FFT of half the size. */
 enum { POINTS = EARMARK_FFT_SIZE / 2 };
 
-typedef struct {
-    float re, im;
-} point;
-
-static point points[POINTS];
-static float power[POINTS + 1];
+typedef earmark_complex point;
 
 static point rotate(point value, uint32_t twiddle) {
     const float re = earmark_twiddles[2 * twiddle], im = earmark_twiddles[2 * twiddle + 1];
@@ -21,7 +16,7 @@ static point add(point a, point b) { return (point){a.re + b.re, a.im + b.im}; }
 static point subtract(point a, point b) { return (point){a.re - b.re, a.im - b.im}; }
 static float squared(point a) { return a.re * a.re + a.im * a.im; }
 
-static void load_in_bit_reversed_order(const int16_t *samples) {
+static void load_in_bit_reversed_order(const int16_t *samples, point *points) {
     uint32_t reversed = 0;
     for (uint32_t i = 0; i < EARMARK_FFT_SIZE; i += 2) {
         points[reversed] =
@@ -32,7 +27,7 @@ static void load_in_bit_reversed_order(const int16_t *samples) {
     }
 }
 
-static void transform(void) {
+static void transform(point *points) {
     for (uint32_t span = 1; span < POINTS; span *= 2)
         for (uint32_t k = 0; k < span; k++)
             for (uint32_t i = k; i < POINTS; i += 2 * span) {
@@ -43,7 +38,7 @@ static void transform(void) {
 }
 
 /* Points k and -k together hold the spectra of the even and of the odd samples, each doubled. */
-static void separate_powers(void) {
+static void separate_powers(const point *points, float *power) {
     for (uint32_t k = 0; k <= POINTS / 2; k++) {
         const point a = points[k], b = points[(POINTS - k) % POINTS];
         const point even = {a.re + b.re, a.im - b.im}, odd = rotate((point){a.im + b.im, b.re - a.re}, k);
@@ -53,9 +48,10 @@ static void separate_powers(void) {
 }
 
 void earmark_spectrum_compute(const int16_t samples[EARMARK_FFT_SIZE], earmark_spectrum *spectrum) {
-    load_in_bit_reversed_order(samples);
-    transform();
-    separate_powers();
+    float *power = spectrum->power;
+    load_in_bit_reversed_order(samples, spectrum->points);
+    transform(spectrum->points);
+    separate_powers(spectrum->points, power);
     float total = 0;
     for (uint32_t bin = EARMARK_DC_BINS; bin <= POINTS; bin++) total += power[bin];
     spectrum->total = total;

@@ -8,10 +8,19 @@
 #include "earmark_frontend_settings.h"
 #include "earmark_model.h"
 
+typedef struct {
+    float re, im;
+} earmark_complex;
+
 /* Powers, which EARMARK_POWER_SCALE turns into mean squares of full scale. None is negative. */
 typedef struct {
     float total; /* of every bin that a DC offset does not reach */
     float bands[EARMARK_BANDS];
+#if !EARMARK_SPECTRUM_IN_ASSEMBLY
+    /* Room to work in. The assembly has its own, and keeps nothing there from one call to the next. */
+    earmark_complex points[EARMARK_FFT_SIZE / 2];
+    float power[EARMARK_FFT_SIZE / 2 + 1];
+#endif
 } earmark_spectrum;
 
 void earmark_spectrum_compute(const int16_t samples[EARMARK_FFT_SIZE], earmark_spectrum *spectrum);

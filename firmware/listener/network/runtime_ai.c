@@ -1,30 +1,10 @@
 /* runtime.h on X-CUBE-AI's `ai_*` API. */
 #include <stddef.h>
 
-#include "network_data.h"
 #include "runtime.h"
 
 #if defined(AI_NETWORK_DATA_ACTIVATIONS_COUNT) && AI_NETWORK_DATA_ACTIVATIONS_COUNT > 1
 #error "Generate the network with one memory pool for its activations."
-#endif
-
-static _Alignas(8) ai_u8 activations[AI_NETWORK_DATA_ACTIVATIONS_SIZE];
-static ai_handle network = AI_HANDLE_NULL;
-static ai_buffer *input, *outputs;
-
-/* ST's generator can leave the tensors for the application to allocate. */
-#ifndef AI_NETWORK_INPUTS_IN_ACTIVATIONS
-static _Alignas(8) ai_u8 input_data[AI_NETWORK_IN_1_SIZE_BYTES];
-#endif
-#ifndef AI_NETWORK_OUTPUTS_IN_ACTIVATIONS
-#if AI_NETWORK_OUT_NUM == 1
-static _Alignas(8) ai_u8 output_data[1][AI_NETWORK_OUT_1_SIZE_BYTES];
-#elif AI_NETWORK_OUT_NUM == 2
-static _Alignas(8) ai_u8
-    output_data[2][(AI_NETWORK_OUT_1_SIZE_BYTES + AI_NETWORK_OUT_2_SIZE_BYTES) / 8 * 8 + 8];
-#else
-#error "Generate a network that has more than two outputs with --allocate-outputs."
-#endif
 #endif
 
 static bool describe(const ai_buffer *buffer, earmark_tensor *tensor) {
@@ -42,29 +22,31 @@ static bool describe(const ai_buffer *buffer, earmark_tensor *tensor) {
     return tensor->scale > 0;
 }
 
-bool earmark_runtime_init(earmark_tensors *tensors) {
-    const ai_handle pools[] = {activations};
-    if (network != AI_HANDLE_NULL) network = ai_network_destroy(network);
-    if (ai_network_create_and_init(&network, pools, NULL).type != AI_ERROR_NONE) return false;
-    input = ai_network_inputs_get(network, NULL);
-    outputs = ai_network_outputs_get(network, NULL);
+bool earmark_runtime_init(earmark_runtime *runtime) {
+    earmark_network_state *state = &runtime->network;
+    const ai_handle pools[] = {state->activations};
+    if (state->handle != AI_HANDLE_NULL) state->handle = ai_network_destroy(state->handle);
+    if (ai_network_create_and_init(&state->handle, pools, NULL).type != AI_ERROR_NONE) return false;
+    state->input = ai_network_inputs_get(state->handle, NULL);
+    state->outputs = ai_network_outputs_get(state->handle, NULL);
 #ifndef AI_NETWORK_INPUTS_IN_ACTIVATIONS
-    input->data = input_data;
+    state->input->data = state->input_data;
 #endif
     for (int i = 0; i < AI_NETWORK_OUT_NUM; i++) {
 #ifndef AI_NETWORK_OUTPUTS_IN_ACTIVATIONS
-        outputs[i].data = output_data[i];
+        state->outputs[i].data = state->output_data[i];
 #endif
-        if (!describe(&outputs[i], &tensors->outputs[i])) return false;
+        if (!describe(&state->outputs[i], &runtime->outputs[i])) return false;
     }
-    return describe(input, &tensors->input);
+    return describe(state->input, &runtime->input);
 }
 
-bool earmark_runtime_run(void) {
+bool earmark_runtime_run(earmark_runtime *runtime) {
+    const earmark_network_state *state = &runtime->network;
 #if EARMARK_STREAMING
     /* A step returns 0 until it has had a window, and the listener starts by feeding it one. */
-    return ai_network_step(network, input, outputs) >= 0;
+    return ai_network_step(state->handle, state->input, state->outputs) >= 0;
 #else
-    return ai_network_run(network, input, outputs) == 1;
+    return ai_network_run(state->handle, state->input, state->outputs) == 1;
 #endif
 }

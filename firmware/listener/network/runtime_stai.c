@@ -32,9 +32,6 @@
                               .zero_point = STAI_NETWORK_##port##_ZERO_POINT},                               \
              tensor)
 
-static _Alignas(8) stai_network network[STAI_NETWORK_CONTEXT_SIZE];
-static _Alignas(8) uint8_t activations[STAI_NETWORK_ACTIVATIONS_SIZE_BYTES];
-
 static bool describe(stai_format format, earmark_tensor found, earmark_tensor *tensor) {
     *tensor = found;
     if (format == STAI_FORMAT_FLOAT32) {
@@ -45,44 +42,48 @@ static bool describe(stai_format format, earmark_tensor found, earmark_tensor *t
     return (format == STAI_FORMAT_S8 || format == STAI_FORMAT_U8) && tensor->scale > 0;
 }
 
-/* ST's generator can leave the tensors for the application to allocate. */
-static stai_return_code place_input(stai_ptr *input) {
+static stai_return_code place_input(earmark_network_state *state, stai_ptr *input) {
     stai_size count = STAI_NETWORK_IN_NUM;
 #if STAI_NETWORK_IN_1_FLAGS & STAI_FLAG_PREALLOCATED
-    return stai_network_get_inputs(network, input, &count);
+    return stai_network_get_inputs(state->context, input, &count);
 #else
-    static _Alignas(8) uint8_t data[STAI_NETWORK_IN_1_SIZE_BYTES];
-    *input = data;
-    return stai_network_set_inputs(network, input, count);
+    *input = state->input_data;
+    return stai_network_set_inputs(state->context, input, count);
 #endif
 }
 
-static stai_return_code place_outputs(stai_ptr outputs[STAI_NETWORK_OUT_NUM]) {
+static stai_return_code place_outputs(earmark_network_state *state, stai_ptr outputs[STAI_NETWORK_OUT_NUM]) {
     stai_size count = STAI_NETWORK_OUT_NUM;
 #if STAI_NETWORK_OUT_1_FLAGS & STAI_FLAG_PREALLOCATED
-    return stai_network_get_outputs(network, outputs, &count);
+    return stai_network_get_outputs(state->context, outputs, &count);
 #else
-    static _Alignas(8) uint8_t first[STAI_NETWORK_OUT_1_SIZE_BYTES];
-    outputs[0] = first;
+    outputs[0] = state->first_output;
 #if STAI_NETWORK_OUT_NUM == 2
-    static _Alignas(8) uint8_t second[STAI_NETWORK_OUT_2_SIZE_BYTES];
-    outputs[1] = second;
+    outputs[1] = state->second_output;
 #endif
-    return stai_network_set_outputs(network, outputs, count);
+    return stai_network_set_outputs(state->context, outputs, count);
 #endif
 }
 
-bool earmark_runtime_init(earmark_tensors *tensors) {
-    const stai_ptr pools[] = {activations};
+bool earmark_runtime_init(earmark_runtime *runtime) {
+    earmark_network_state *state = &runtime->network;
+    const stai_ptr pools[] = {state->activations};
     stai_ptr input = NULL, outputs[STAI_NETWORK_OUT_NUM] = {NULL};
-    if (stai_runtime_init() != STAI_SUCCESS || stai_network_init(network) != STAI_SUCCESS ||
-        stai_network_set_activations(network, pools, STAI_NETWORK_ACTIVATIONS_NUM) != STAI_SUCCESS ||
-        place_input(&input) != STAI_SUCCESS || place_outputs(outputs) != STAI_SUCCESS)
+    if (stai_runtime_init() != STAI_SUCCESS || stai_network_init(state->context) != STAI_SUCCESS ||
+        stai_network_set_activations(state->context, pools, STAI_NETWORK_ACTIVATIONS_NUM) != STAI_SUCCESS ||
+        place_input(state, &input) != STAI_SUCCESS || place_outputs(state, outputs) != STAI_SUCCESS)
         return false;
 #if STAI_NETWORK_OUT_NUM == 2
-    if (!DESCRIBE(OUT_2, outputs[1], &tensors->outputs[1])) return false;
+    if (!DESCRIBE(OUT_2, outputs[1], &runtime->outputs[1])) return false;
 #endif
-    return DESCRIBE(OUT_1, outputs[0], &tensors->outputs[0]) && DESCRIBE(IN_1, input, &tensors->input);
+    return DESCRIBE(OUT_1, outputs[0], &runtime->outputs[0]) && DESCRIBE(IN_1, input, &runtime->input);
 }
 
-bool earmark_runtime_run(void) { return stai_network_run(network, STAI_MODE_SYNC) == STAI_SUCCESS; }
+bool earmark_runtime_run(earmark_runtime *runtime) {
+#if EARMARK_STREAMING
+    const stai_return_code result = stai_network_step(runtime->network.context);
+    return result == STAI_SUCCESS || result == STAI_RUNNING_NO_WFE; /* the first window is still filling */
+#else
+    return stai_network_run(runtime->network.context, STAI_MODE_SYNC) == STAI_SUCCESS;
+#endif
+}

@@ -1,6 +1,7 @@
 #include "claims.h"
 
-#include "layers.h"
+#include "maths.h"
+#include "rbf.h"
 
 /* A reach is the cosine at which a sound is as likely as not. These are tuned on the whitened embedding
  * that `earmark train` makes. */
@@ -15,18 +16,15 @@
 #define RISEN_DB 8.0f
 #define BACKGROUND_RATE (0.43f / EARMARK_WINDOW_STEPS) /* a time constant of a little over two windows */
 
-static float background_db; /* above QUIET_DB */
-static float risen;         /* 0 at the background's level, and 1 from RISEN_DB above it */
-
 static float between(float from, float to, float share) { return from + share * (to - from); }
 static float eighth_power(float x) { return x * x * (x * x) * (x * x * (x * x)); }
 
-void earmark_claims_next_stream(void) { background_db = risen = 0; }
+void earmark_claims_next_stream(earmark_claims *state) { *state = (earmark_claims){0}; }
 
-void earmark_claims_follow(float window_db) {
-    const float level_db = earmark_lesser(window_db, 0) - QUIET_DB;
-    background_db = between(background_db, earmark_greater(level_db, 0), BACKGROUND_RATE);
-    risen = earmark_lesser(earmark_greater((level_db - background_db) / RISEN_DB, 0), 1);
+void earmark_claims_follow(earmark_claims *state, float window_db) {
+    const float level_db = earmark_min(window_db, 0) - QUIET_DB;
+    state->background_db = between(state->background_db, earmark_max(level_db, 0), BACKGROUND_RATE);
+    state->risen = earmark_clamp((level_db - state->background_db) / RISEN_DB, 0, 1);
 }
 
 /* The surer the network is of another class, the closer a reach comes to the one given for that class:
@@ -47,11 +45,12 @@ static float tighten(float reach, const earmark_taught_sound *sound, const float
 /* How likely a sound is, were it the only one taught. Examples that differ widely stand for a broad class,
  * which has to reach further than one doorbell. So may any sound that rises out of the background, since
  * speech and music seldom do. */
-static float presence(int slot, float output, const float *probabilities) {
-    const float wanted = 1.15f * earmark_layers_agreement(slot) - 0.395f;
-    const float steady = earmark_greater(WIDEST_REACH, earmark_lesser(EARMARK_ALIKE, wanted));
+static float presence(const earmark_sounds *known, float risen, int slot, float output,
+                      const float *probabilities) {
+    const float wanted = 1.15f * earmark_rbf_agreement(known, slot) - 0.395f;
+    const float steady = earmark_max(WIDEST_REACH, earmark_min(EARMARK_ALIKE, wanted));
     const float reach =
-        tighten(between(steady, earmark_lesser(steady, RISEN_REACH), risen), &earmark_taught.sounds[slot],
+        tighten(between(steady, earmark_min(steady, RISEN_REACH), risen), &known->memory.sounds[slot],
                 probabilities, CONTESTED_REACH, CONTESTED_REACH + OTHER_CLASS_MARGIN);
     const float ratio = output / earmark_gaussian(reach), odds = ratio * ratio * ratio;
     return odds / (1 + odds);
@@ -59,9 +58,10 @@ static float presence(int slot, float output, const float *probabilities) {
 
 /* What rises out of a background is less likely to be that background. The edge is steep, since all that a
  * correction takes is lost to the model's classes. */
-static float correction(int slot, float output, const float *probabilities) {
+static float correction(const earmark_sounds *known, float risen, int slot, float output,
+                        const float *probabilities) {
     const float reach = between(CORRECTION_REACH, RISEN_CORRECTION_REACH, risen);
-    const float tighter = tighten(reach, &earmark_taught.sounds[slot], probabilities, reach, EARMARK_ALIKE);
+    const float tighter = tighten(reach, &known->memory.sounds[slot], probabilities, reach, EARMARK_ALIKE);
     const float odds = eighth_power(output / earmark_gaussian(tighter));
     return odds / (1 + odds);
 }
@@ -74,25 +74,26 @@ static void make_way(float *probabilities, float corrected, float claimed) {
         if (label != EARMARK_UNKNOWN_LABEL) classes += probabilities[label];
     const float unknown = 1 - classes * (1 - corrected);
     const float kept =
-        claimed > unknown ? earmark_greater(0, 1 - claimed) / earmark_greater(classes, 1e-6f) : 1 - corrected;
+        claimed > unknown ? earmark_max(0, 1 - claimed) / earmark_max(classes, 1e-6f) : 1 - corrected;
     for (int label = 0; label < EARMARK_LABELS; label++)
-        probabilities[label] = label == EARMARK_UNKNOWN_LABEL ? earmark_greater(0, unknown - claimed)
-                                                              : kept * probabilities[label];
+        probabilities[label] =
+            label == EARMARK_UNKNOWN_LABEL ? earmark_max(0, unknown - claimed) : kept * probabilities[label];
 }
 
-void earmark_claims_apply(earmark_unit_vector heard, float probabilities[EARMARK_TRACKS]) {
-    earmark_output outputs[EARMARK_TAUGHT_SOUNDS];
+void earmark_claims_apply(const earmark_claims *state, const earmark_sounds *known, earmark_unit_vector heard,
+                          float probabilities[EARMARK_TRACKS]) {
+    earmark_rbf_output outputs[EARMARK_TAUGHT_SOUNDS];
     float claims[EARMARK_TAUGHT_SOUNDS] = {0}, rivalry = 1e-30f, corrected = 0, claimed = 0;
-    earmark_layers_evaluate(heard, outputs);
+    earmark_rbf_evaluate(known, heard, outputs);
     for (int slot = 0; slot < EARMARK_TAUGHT_SOUNDS; slot++) {
         if (outputs[slot].alone <= 0) continue;
         /* Taught sounds compete by closeness alone, or a broad class would swallow a narrow one. */
         const float strength = eighth_power(outputs[slot].contested);
         rivalry += strength;
-        if (earmark_taught.sounds[slot].kind == EARMARK_TAUGHT_KIND_UNKNOWN)
-            corrected = correction(slot, outputs[slot].alone, probabilities);
+        if (known->memory.sounds[slot].kind == EARMARK_TAUGHT_KIND_UNKNOWN)
+            corrected = correction(known, state->risen, slot, outputs[slot].alone, probabilities);
         else
-            claims[slot] = strength * presence(slot, outputs[slot].alone, probabilities);
+            claims[slot] = strength * presence(known, state->risen, slot, outputs[slot].alone, probabilities);
     }
     for (int slot = 0; slot < EARMARK_TAUGHT_SOUNDS; slot++) {
         claims[slot] /= rivalry;
@@ -100,7 +101,7 @@ void earmark_claims_apply(earmark_unit_vector heard, float probabilities[EARMARK
     }
     make_way(probabilities, corrected, claimed);
     for (int slot = 0; slot < EARMARK_TAUGHT_SOUNDS; slot++) {
-        const earmark_taught_sound *sound = &earmark_taught.sounds[slot];
+        const earmark_taught_sound *sound = &known->memory.sounds[slot];
         probabilities[sound->kind == EARMARK_TAUGHT_KIND_BUILT_IN ? sound->label : EARMARK_LABELS + slot] +=
             claims[slot];
     }

@@ -38,7 +38,7 @@ static float inverse_root(int32_t square) {
     return root;
 }
 
-void earmark_store(const float values[EARMARK_DIRECTION_SIZE], earmark_stored_vector *vector) {
+void earmark_quantise(const float values[EARMARK_DIRECTION_SIZE], earmark_quantised *vector) {
     float largest = 1e-20f;
     for (int i = 0; i < EARMARK_DIRECTION_SIZE; i++) {
         const float size = values[i] < 0 ? -values[i] : values[i];

@@ -23,17 +23,14 @@ typedef struct {
 typedef struct {
     earmark_direction direction;
     float scale;
-} earmark_stored_vector;
+} earmark_quantised;
 
-static inline earmark_unit_vector earmark_stored(const earmark_stored_vector *vector) {
+static inline earmark_unit_vector earmark_unit_of(const earmark_quantised *vector) {
     return (earmark_unit_vector){&vector->direction, vector->scale};
 }
 
-static inline float earmark_greater(float a, float b) { return a > b ? a : b; }
-static inline float earmark_lesser(float a, float b) { return a < b ? a : b; }
-
 /* Rounds values so that the largest becomes 127 or -127. A NaN becomes 0. */
-void earmark_store(const float values[EARMARK_DIRECTION_SIZE], earmark_stored_vector *vector);
+void earmark_quantise(const float values[EARMARK_DIRECTION_SIZE], earmark_quantised *vector);
 
 /* The scale is 0 if every value is. */
 earmark_unit_vector earmark_normalise(const earmark_direction *direction);

@@ -1,47 +1,24 @@
-/* The sounds that have been taught. lesson.h teaches them, layers.h fits them and claims.h hears them. */
+/* What has been taught to the listener of earmark.h. lesson.h teaches it more. */
 #ifndef EARMARK_LEARNER_H
 #define EARMARK_LEARNER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "claims.h"
+#include "sounds.h"
+#include "tutor.h"
 
-#include "direction.h"
-
-/* The learner and the lesson share this, so a larger embedding means fewer examples. */
-#define EARMARK_LEARNER_RAM_BYTES 20480
-
-enum {
-    EARMARK_PROMISED_SOUNDS = 8, /* fit, however often each of them is taught */
-    EARMARK_FEWEST_EXAMPLES = 3, /* that a lesson is merged down to when room is short */
-    EARMARK_MOST_EXAMPLES = 48,  /* of one sound, since fitting it takes their square */
-    EARMARK_LEARNER_FIXED_BYTES = 1200 + 29 * EARMARK_DIRECTION_SIZE,
-    /* A lesson has its own room, and each promised sound has room for one lesson. */
-    EARMARK_LESSON_EXAMPLES = !EARMARK_EMBEDDING_SIZE
-        ? 1
-        : (EARMARK_LEARNER_RAM_BYTES - EARMARK_LEARNER_FIXED_BYTES) / (9 * (EARMARK_DIRECTION_SIZE + 16)),
-    EARMARK_EXAMPLES = EARMARK_PROMISED_SOUNDS * EARMARK_LESSON_EXAMPLES,
-};
-
-/* Sounds whose embeddings are this close, as a cosine, are taken for the same. */
-#define EARMARK_ALIKE 0.68f
-
+/* All that one listener needs to be taught. It starts as all zeros. */
 typedef struct {
-    earmark_direction centre;
-    uint16_t weight; /* in the sound's mean; never 0 */
-    uint16_t slot;
-} earmark_example;
+    earmark_claims claims;
+    earmark_tutor tutor;
+    earmark_sounds known;
+} earmark_learner;
 
-/* All that has to be kept. docs/protocol.md gives its bytes. */
-typedef struct {
-    earmark_taught_head head;
-    earmark_taught_sound sounds[EARMARK_TAUGHT_SOUNDS];
-    earmark_example examples[EARMARK_EXAMPLES];
-} earmark_memory;
+/* The one that the calls here and in lesson.h work on. */
+extern earmark_learner earmark_main_learner;
 
 /* To keep what was taught, save the first earmark_learner_bytes() of this. To bring it back, copy them
  * into it and call earmark_learner_load. Change it in no other way. */
-extern earmark_memory earmark_taught;
+#define earmark_taught (earmark_main_learner.known.memory)
 uint32_t earmark_learner_bytes(void);
 
 /* Checks what was copied into earmark_taught. If it is damaged or another model's, nothing is taught. */

@@ -1,8 +1,6 @@
-/* Teaching one sound: begin a lesson, feed the listener as usual, and learn what it heard.
- *
- * An example is the mean embedding of a stretch of windows, at most one window long, in which the level
- * holds steady. Only the loudest stretches of each stream count, so the quiet around a sound is not
- * learned. For `unknown`, all do. */
+/* Teaching one sound to the listener of earmark.h: begin a lesson, feed it as usual, and learn what it
+ * heard. Only the loudest stretches of each stream count, so the quiet around a sound is not learned. For
+ * `unknown`, all do. */
 #ifndef EARMARK_LESSON_H
 #define EARMARK_LESSON_H
 
@@ -22,7 +20,8 @@ void earmark_lesson_cancel(void);
 
 bool earmark_lesson_active(void);
 
-/* The listener calls these: as a stream starts, and at each step of a lesson. `heard` is NULL in silence. */
+/* For embeddings that come from elsewhere than the listener: a stream starts, and a step is heard.
+ * `heard` is NULL in silence. */
 void earmark_lesson_next_stream(void);
 void earmark_lesson_hear(const earmark_unit_vector *heard, const float probabilities[EARMARK_LABELS],
                          float window_db, float step_db);

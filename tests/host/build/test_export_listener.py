@@ -158,7 +158,7 @@ def test_the_folder_needs_only_freestanding_headers_and_hides_none_of_the_produc
 
 
 def test_the_learner_takes_no_ram_unless_a_product_asks_for_it(product):
-    assert "earmark_taught" not in product.core.addresses
+    assert "earmark_main_learner" not in product.core.addresses
 
 
 def test_a_product_that_teaches_hears_the_new_sound_by_name(folder, tmp_path):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from host.build.generated import embedding_id
 from host.device.taught import Memory
 from host.teaching.taught_file import read_export, write_export
+from model.embedding_id import embedding_id
 from tests.support.notes import RATE, chord, make_bundle
 
 FIRST_EXPORT = Path(__file__).parents[1] / "fixtures/taught-version-1.json"

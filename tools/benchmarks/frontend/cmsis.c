@@ -61,13 +61,16 @@ static void compute_frame(void) {
     arm_scale_f32(values, DECIBELS_PER_LOG, values, EARMARK_BANDS);
 }
 
-bool earmark_frontend_reset(uint32_t sample_rate_hz) {
+bool earmark_frontend_reset(earmark_frontend *unused, uint32_t sample_rate_hz) {
+    (void)unused;
     buffered = 0;
     gain = 0;
     return sample_rate_hz == EARMARK_SAMPLE_RATE_HZ && INIT(EARMARK_FFT_SIZE)(&fft) == ARM_MATH_SUCCESS;
 }
 
-uint32_t earmark_frontend_feed(const int16_t *pcm, uint32_t count, const earmark_frame **frame) {
+uint32_t earmark_frontend_feed(earmark_frontend *unused, const int16_t *pcm, uint32_t count,
+                               const earmark_frame **frame) {
+    (void)unused;
     const uint32_t taken = count < SIZE - buffered ? count : SIZE - buffered;
     arm_q15_to_float(pcm, samples + buffered, taken);
     buffered += taken;

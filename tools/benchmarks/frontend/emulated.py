@@ -46,7 +46,7 @@ class EmulatedFrontEnd:
             generated = [Path(folder, name) for name in files if not name.endswith(".h")]
             self.core = BareCore.build(
                 [Path(__file__).with_name("driver.c"), *sources, *generated],
-                ["driver_feed", "earmark_frontend_reset"],
+                ["driver_feed", "driver_reset"],
                 toolchain,
                 [*chip_flags(toolchain), f"-I{folder}", f"-DBLOCK_SAMPLES={BLOCK_SAMPLES}", *flags],
                 hard_float,
@@ -66,7 +66,7 @@ class EmulatedFrontEnd:
         return cls(bundle, frontend_files(bundle, backend), sources, toolchain, (), hard_float, wait_states)
 
     def reset(self, sample_rate: int) -> bool:
-        return bool(self.core.call("earmark_frontend_reset", sample_rate))
+        return bool(self.core.call("driver_reset", sample_rate))
 
     def feed(self, pcm: Pcm, block: int = BLOCK_SAMPLES) -> Frames:
         """The frames that these samples complete, when they are fed so many at a time."""

@@ -25,12 +25,12 @@ def fresh_board(bundle: Bundle) -> Board:
 def teach(board: Board, label: str, sounds: Iterable[Samples], live: bool = False) -> Progress:
     lesson = Lesson(board, label, live)
     for samples in sounds:
-        list(board.listen([samples]))
+        list(board.listen([samples]), board.model.settings)
     return lesson.learn()
 
 
 def judge(board: Board, samples: Samples) -> Verdict:
-    return verdict(board.labels, board.listen([samples]))
+    return verdict(board.labels, board.listen([samples]), board.model.settings)
 
 
 def right_verdicts(board: Board, clips: Labelled) -> list[bool]:

@@ -1,0 +1,92 @@
+"""Independent outputs, and labels that a bundle mutes."""
+
+import struct
+import zlib
+
+import pytest
+
+from host.build.firmware import build_for_pc
+from host.device.board import Board
+from host.device.config import Config
+from host.device.listener import Listener, PcPort
+from host.device.store import read_value, write_value
+from host.device.verdict import verdict
+from host.link.protocol import StoreKey
+from tests.support.tones import QUIET_DB, ended, make_independent, script
+
+PAUSE = (2, QUIET_DB, {})
+HUM = "unknown"  # the script's name for the third pitch
+BARK_IN_RAIN = script(
+    (3, -30, {"rain": 0.99}), (0.3, -30, {"rain": 0.99, "bark": 0.95}), (3, -30, {"rain": 0.99})
+)
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return make_independent(tmp_path_factory.mktemp("overlap") / "independent")
+
+
+@pytest.fixture
+def board(bundle):
+    return Board(PcPort(build_for_pc(bundle)), bundle)
+
+
+def hear(board, frames):
+    stream = board.stream()
+    return stream.hear(frames) + stream.finish()
+
+
+def labels(decisions):
+    return sorted(event.label for event in ended(decisions))
+
+
+def test_sounds_that_overlap_each_get_their_event(bundle):
+    decisions = Listener(bundle).hear(script((1, -20, {"bark": 0.9, HUM: 1}), PAUSE))
+    assert labels(decisions) == ["bark", "hum"]
+    found = verdict(bundle.settings.labels, decisions, bundle.settings)
+    assert (found.label, found.also) == ("hum", ("bark",))
+    assert found.probabilities == pytest.approx({"bark": 0.9, "rain": 0, "hum": 1}, abs=0.01)
+
+
+def test_context_raises_no_event_and_hides_no_alert(bundle, board):
+    decisions = hear(board, BARK_IN_RAIN)
+    assert labels(decisions) == ["bark"]
+    assert decisions[20].label == "unknown"
+    assert decisions[20].probabilities[1] > 0.98
+    assert labels(Listener(bundle).hear(BARK_IN_RAIN, bundle.settings.detector)) == ["bark"]
+
+
+def test_context_that_is_unmuted_is_heard_and_still_comes_after_an_alert(bundle, board):
+    board.config.set_muted("rain", False)
+    board.save_config()
+    decisions = hear(board, BARK_IN_RAIN)
+    assert labels(decisions) == ["bark", "rain"]
+    assert (decisions[20].label, decisions[33].label) == ("rain", "bark")
+    found = verdict(board.labels, decisions, bundle.settings)
+    assert (found.label, found.also) == ("bark", ("rain",))
+    assert not Config.read(board.link, bundle.settings).is_muted("rain")
+
+
+def test_settings_of_version_1_keep_their_meaning_and_their_bytes(bundle, board):
+    entries = sorted([(zlib.crc32(b"bark"), 0.0, 1), (zlib.crc32(b"rain"), 0.25, 0)])
+    value = struct.pack("<I64s", 1, b"hall") + b"".join(struct.pack("<IfI", *entry) for entry in entries)
+    write_value(board.link, StoreKey.CONFIG, value)
+    assert not ended(hear(board, BARK_IN_RAIN))
+    config = board.config
+    assert (config.name, config.threshold("rain")) == ("hall", 0.25)
+    assert [config.is_muted(label) for label in board.labels] == [True, True, False]
+    assert config.pack() == value
+
+    config.mute_all_but(board.labels, ["rain"])
+    board.save_config()
+    assert read_value(board.link, StoreKey.CONFIG)[:4] == struct.pack("<I", 2)
+    assert labels(hear(board, script((1, -20, {"bark": 1, "rain": 0.3, HUM: 1})))) == ["rain"]
+
+
+def test_merged_settings_fill_only_the_gaps():
+    newer, older = Config(), Config("hall")
+    newer.set_threshold("bark", 0.5)
+    older.set_threshold("bark", 0.25)
+    older.set_muted("rain", True)
+    merged = Config.unpack(newer.merged(older).pack())
+    assert (merged.name, merged.threshold("bark"), merged.is_muted("rain")) == ("hall", 0.5, True)
