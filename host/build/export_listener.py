@@ -5,9 +5,10 @@ import string
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from host.build.firmware import FIRMWARE, LISTENER
-from host.build.frontend_source import FRONTEND_ASSEMBLY, frontend_files
+from host.build.frontend_source import frontend_files
 from host.build.generated import bundle_files, render
 from host.build.network import Backend, check_shapes
 from model.bundle import Bundle
@@ -25,9 +26,15 @@ _ONLY_IF_TEACHING = r"#ifdef EARMARK_TEACHING\n\g<0>\n#else\n\1 0\n#endif"
 _PLAIN = frozenset((string.ascii_letters + string.digits + " _-+.,:;()'!").encode())
 
 
-def export_listener(
+def export_listener(bundle: Bundle, folder: str | Path, *, force: bool = False, **options: Any) -> Compiled:
+    """Write the library, with the options of `compile_listener`. Only `force` replaces the user's work."""
+    library = compile_listener(bundle, **options)
+    library.write(Path(folder), force)
+    return library
+
+
+def compile_listener(
     bundle: Bundle,
-    folder: str | Path,
     *,
     name: str = "network",
     backend: Backend = "cortex-m4",
@@ -35,7 +42,7 @@ def export_listener(
     c_api: str = "legacy",
     limits: Limits | None = None,
 ) -> Compiled:
-    """Write the library. The result describes its network, but its `files` are all that was written."""
+    """The result describes the library's network, but its `files` are all of the library's."""
     check_shapes(bundle)
     stream = bundle.settings.streaming
     network = compile_model(
@@ -52,14 +59,7 @@ def export_listener(
         raise EarmarkError(
             f"A network named {name!r} would replace the library's {clashes[0]}.", "choose another name."
         )
-    exported = replace(network, files=library | network.files)
-    try:
-        exported.write(Path(folder), stale=[FRONTEND_ASSEMBLY])
-    except OSError as error:
-        raise EarmarkError(
-            f"Cannot write {error.filename}: {error.strerror}.", "choose another output folder."
-        ) from error
-    return exported
+    return replace(network, files=library | network.files)
 
 
 def c_string(text: str) -> str:

@@ -1,5 +1,6 @@
 """The C compilers: zig, which pip installs, and GCC for those who have it. Each object file is cached."""
 
+import ctypes
 import functools
 import importlib.util
 import itertools
@@ -76,6 +77,13 @@ def build_library(sources: Sequence[Path], stem: Path, flags: Arguments = ()) ->
     objects = _compile([*pc_command(), *flags], sources)
     run_compiler([*pc_command(), *flags, "-shared", *objects, "-o", library])
     return library
+
+
+def load_library(source: Path) -> ctypes.CDLL:
+    """A file of C that includes none of ours, built for this PC."""
+    inputs = [source, *identity(pc_command())]
+    folder = cached(source.stem, inputs, lambda work: build_library([source], work / source.stem))
+    return ctypes.CDLL(str(folder / f"{source.stem}{LIBRARY_SUFFIX}"))
 
 
 def identity(command: Arguments) -> list[str]:

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from host.targets.chips import STM32L496
-
-FLASH_KIB, RAM_KIB = STM32L496.flash_bytes // 1024, STM32L496.ram_bytes // 1024
+from host.targets.cores import CORES
+from host.targets.target import MOST_WAIT_STATES, find_target
+from model import backends
+from model.errors import EarmarkError
 
 
 class Goal(StrEnum):
@@ -21,11 +22,6 @@ class Goal(StrEnum):
     def own_name(self) -> str:
         """ST's middle setting is what `time` does here, which already bounds the RAM."""
         return "ram" if self is Goal.RAM else "time"
-
-
-class BackendName(StrEnum):
-    CORTEX_M4 = "cortex-m4"
-    PORTABLE = "portable"
 
 
 class Api(StrEnum):
@@ -40,8 +36,10 @@ class Mode(StrEnum):
 
 
 def _check_target(target: str) -> str:
-    if not re.fullmatch("stm32([flg]4|f3|wb|f7|h[57]|l5|u5)?", target.lower()):
-        raise typer.BadParameter("use stm32, or a series with DSP instructions, such as stm32l4.")
+    try:
+        find_target(target)
+    except EarmarkError as error:
+        raise typer.BadParameter(error.hint or error.message) from error
     return target
 
 
@@ -64,21 +62,45 @@ Calibration = Annotated[
         metavar="FILE", help="Typical inputs (.npy, .npz, .csv), to quantise a Keras model to int8."
     ),
 ]
-Target = Annotated[str, typer.Option(callback=_check_target, help="Accepted for ST's scripts.")]
+Target = Annotated[
+    str,
+    typer.Option(
+        callback=_check_target, help=f"One of ST's families, such as stm32h7, or {', '.join(CORES)}."
+    ),
+]
+Clock = Annotated[
+    float | None,
+    typer.Option(metavar="MHZ", min=0.001, max=5000, help="The core's clock.", show_default="the target's"),
+]
 Report = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="DIR", help="Also save the result there, as JSON.")
 ]
-FlashLimit = Annotated[int, typer.Option("--flash", metavar="KIB", min=1, help="The chip's flash.")]
-RamLimit = Annotated[int, typer.Option("--ram", metavar="KIB", min=1, help="The chip's RAM.")]
-WaitStates = Annotated[int, typer.Option(min=0, max=15, help="Of the flash: 4 on an STM32L496 at 80 MHz.")]
+FlashLimit = Annotated[
+    int | None,
+    typer.Option("--flash", metavar="KIB", min=1, help="The chip's flash.", show_default="the target's"),
+]
+RamLimit = Annotated[
+    int | None,
+    typer.Option("--ram", metavar="KIB", min=1, help="The chip's RAM.", show_default="the target's"),
+]
+WaitStates = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=MOST_WAIT_STATES, help="Of a Cortex-M4's flash.", show_default="the target's at its clock"
+    ),
+]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Backend = Annotated[BackendName, typer.Option(help="portable is plain C99, for any chip.")]
+Backend = Annotated[
+    backends.Backend | None,
+    typer.Option(help="portable is plain C99, for any chip.", show_default="the target's quickest"),
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace files even if you wrote or edited them.")]
 CApi = Annotated[Api, typer.Option(help="Which of ST's two APIs to offer.")]
 Where = Annotated[
     Mode | None,
     typer.Option(
-        help="Portable C on this PC, or the Cortex-M4 kernels in the emulator or on a board.",
-        show_default="host, or target with a port",
+        help="Portable C on this PC, or the target's code in the emulator or on a board.",
+        show_default="host; emulator with a --target; target with a port",
     ),
 ]
 BoardPort = Annotated[

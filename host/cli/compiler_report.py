@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from host.cli.console import record
-from model.compiler import Compiled, DoesNotFit, LayerSummary, Limits
+from host.targets.target import Target
+from model.compiler import Compiled, DoesNotFit, LayerSummary
 from model.files import write_whole
 
 if TYPE_CHECKING:
     from host.validation.analyze import Analysis
     from host.validation.validate import Validation
 
-CLOCK_HZ = 80_000_000
-LAYER_LINE = "{:>5}  {:<17} {:<14} {:>11} {:>11} {:>7} {:>9} {:>9}"
+LAYER_LINE = "{:>5}  {:<17} {:<14} {:>11} {:>12} {:>7} {:>9} {:>9}"
 
 
 @dataclass(frozen=True)
@@ -25,43 +25,55 @@ class Reporter:
     folder: Path | None
     as_json: bool
 
-    def analysis(self, compiled: Compiled, cost: "Analysis", wait_states: int, limits: Limits) -> None:
-        rows = _rows(compiled.layers, cost.layer_cycles)
+    def analysis(self, compiled: Compiled, cost: "Analysis", target: Target) -> None:
+        unit = "instructions" if target.wait_states is None else "cycles"
+        rows = _rows(compiled.layers, cost.layer_cycles, unit)
         result = {
             "fits": True,
+            "core": target.core.name,
+            "clock_hz": target.clock_hz,
             "macs": compiled.macs,
             "step_frames": compiled.step_frames,
-            "cycles": cost.cycles,
-            "wait_states": wait_states,
+            "cycles": None,
+            unit: cost.cycles,
+            "wait_states": target.wait_states,
             "flash_bytes": cost.flash_bytes,
             "ram_bytes": cost.ram_bytes,
+            "activation_bytes": compiled.ram_bytes,
             "layers": rows,
         }
-        unit = f"a step of {compiled.step_frames} frames" if compiled.step_frames else "a run"
+        call = f"a step of {compiled.step_frames} frames" if compiled.step_frames else "a run"
         computed = sum(layer.macs for layer in compiled.layers)
+        flash, ram = _share(cost.flash_bytes, target.flash_bytes), _share(cost.ram_bytes, target.ram_bytes)
+        verdict = "It fits:" if target.flash_bytes and target.ram_bytes else "It needs"
         summary = [
-            f"The model has {compiled.macs:,} MACs, and {unit} computes {computed:,}.",
-            f"Estimated: {cost.cycles:,} cycles with {wait_states} wait states, "
-            f"{cost.cycles / CLOCK_HZ * 1000:.1f} ms at 80 MHz.",
-            f"It fits: {cost.flash_bytes / 1024:.1f} of {limits.flash_bytes // 1024} KiB of flash, "
-            f"{cost.ram_bytes / 1024:.1f} of {limits.ram_bytes // 1024} KiB of RAM.",
+            f"The model has {compiled.macs:,} MACs, and {call} computes {computed:,}.",
+            *_time(cost.cycles, target),
+            f"{verdict} {flash} of flash, {ram} of RAM.",
+            f"The activations take {compiled.ram_bytes:,} bytes of RAM, and the stack most of the rest.",
         ]
-        self._show(result, [*_table(rows), "", *summary])
+        self._show(result, [*_table(rows, unit), "", *summary])
 
     def refusal(self, refusal: DoesNotFit) -> None:
         rows = _rows(refusal.layers, {})
         self._show({"fits": False, "error": refusal.message, "layers": rows}, _table(rows))
 
-    def validation(self, result: "Validation", mode: str, estimated: bool) -> None:
+    def validation(self, result: "Validation", mode: str, estimated: bool, target: Target) -> None:
         errors = ", ".join(f"{error:.3g}" for error in result.largest_errors)
         lines = [
             f"Runs: {result.runs}. Wrong values: {result.wrong_values:,} of {result.values:,}.",
             f"The largest error in each output: {errors}.",
         ]
-        if result.cycles:
+        fields = {"mode": mode, **asdict(result), "cycles_estimated": estimated}
+        if mode == "emulator" and target.wait_states is None:
+            fields |= {"cycles": None, "instructions": result.cycles}
+            lines.append(
+                f"The longest run took {result.cycles:,} instructions on an emulated {target.core.title}."
+            )
+        elif result.cycles:
             origin = "estimated" if estimated else "counted by the board"
             lines.append(f"The slowest run took {result.cycles:,} cycles, {origin}.")
-        self._show({"mode": mode, **asdict(result), "cycles_estimated": estimated}, lines)
+        self._show(fields, lines)
 
     def _show(self, result: Mapping[str, object], lines: Sequence[str]) -> None:
         if self.as_json:
@@ -74,14 +86,31 @@ class Reporter:
             write_whole(self.folder / f"{self.stem}.json", text.encode())
 
 
-def _rows(layers: Sequence[LayerSummary], cycles: Mapping[int, int]) -> list[dict[str, Any]]:
+def _time(count: int, target: Target) -> list[str]:
+    hz = target.clock_hz
+    time = f"{count / hz * 1000:.1f} ms at {hz / 1e6:g} MHz" if hz else ""
+    if target.wait_states is not None:
+        cycles = f"Estimated: {count:,} cycles with {target.wait_states} wait states"
+        return [f"{cycles}, {time}, on the {target.title}." if hz else f"{cycles} on the {target.title}."]
+    counted = f"Counted: {count:,} instructions. There is no cycle model for the {target.title}."
+    return [counted, f"At one cycle each they would take {time}."] if hz else [counted]
+
+
+def _share(used_bytes: int, available_bytes: int | None) -> str:
+    return f"{used_bytes / 1024:.1f}{f' of {available_bytes // 1024}' if available_bytes else ''} KiB"
+
+
+def _rows(
+    layers: Sequence[LayerSummary], counts: Mapping[int, int], unit: str = "cycles"
+) -> list[dict[str, Any]]:
     return [
         {
             "layer": layer.origin.index,
             "operator": layer.origin.operator,
             "shape": layer.shape,
             "macs": layer.macs,
-            "cycles": cycles.get(layer.origin.index),
+            "cycles": None,
+            unit: counts.get(layer.origin.index),
             "flash_bytes": layer.flash_bytes,
             "ram_bytes": layer.ram_bytes,
         }
@@ -89,13 +118,15 @@ def _rows(layers: Sequence[LayerSummary], cycles: Mapping[int, int]) -> list[dic
     ]
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    lines = [LAYER_LINE.format("Layer", "Operator", "Output", "MACs", "Cycles", "Per MAC", "Flash", "RAM")]
+def _table(rows: Sequence[Mapping[str, Any]], unit: str = "cycles") -> list[str]:
+    lines = [
+        LAYER_LINE.format("Layer", "Operator", "Output", "MACs", unit.capitalize(), "Per MAC", "Flash", "RAM")
+    ]
     for row in rows:
         macs, spent, flash, ram = (
-            f"{row[key]:,}" if row[key] else "" for key in ("macs", "cycles", "flash_bytes", "ram_bytes")
+            f"{row[key]:,}" if row[key] else "" for key in ("macs", unit, "flash_bytes", "ram_bytes")
         )
-        ratio = f"{row['cycles'] / row['macs']:.2f}" if macs and spent else ""
+        ratio = f"{row[unit] / row['macs']:.2f}" if macs and spent else ""
         index, shape = row["layer"] if row["layer"] >= 0 else "", "x".join(map(str, row["shape"]))
         lines.append(LAYER_LINE.format(index, row["operator"], shape, macs, spent, ratio, flash, ram))
     return lines

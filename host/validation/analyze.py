@@ -1,9 +1,10 @@
-"""What a network costs on a Cortex-M4: it is built, and run in the emulator under the cycle estimator."""
+"""What a network costs on a core: it is built, and run in the emulator."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 from host.build.toolchain import Toolchain
+from host.targets.cores import CORTEX_M4, Core
 from host.validation.validate import emulated_trials, random_samples
 from host.virtual.runner import EmulatedRunner
 from model.compiler import Compiled
@@ -23,10 +24,14 @@ class Analysis:
     """The activations, the network's state and the stack."""
 
 
-def analyze(compiled: Compiled, wait_states: int = 4, toolchain: Toolchain = Toolchain.ZIG) -> Analysis:
-    runner = EmulatedRunner(compiled, toolchain, wait_states, rough=True)
+def analyze(
+    compiled: Compiled,
+    wait_states: int | None = 4,
+    toolchain: Toolchain = Toolchain.ZIG,
+    core: Core = CORTEX_M4,
+) -> Analysis:
+    """Without `wait_states`, each instruction counts as one cycle."""
+    runner = EmulatedRunner(compiled, toolchain, wait_states, rough=True, core=core)
     emulated_trials(runner, random_samples(compiled.inputs, SAMPLES))
-    core = runner.core
-    return Analysis(
-        runner.cycles, runner.layer_cycles, core.flash_bytes, core.static_bytes + core.stack_bytes
-    )
+    ram_bytes = runner.core.static_bytes + runner.core.stack_bytes
+    return Analysis(runner.cycles, runner.layer_cycles, runner.core.flash_bytes, ram_bytes)

@@ -1,4 +1,4 @@
-"""Runs a compiled network by itself: on this PC, or on an emulated Cortex-M4 with no board around it."""
+"""Runs a compiled network by itself: on this PC, or on an emulated core with no board around it."""
 
 import ctypes
 import math
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from host.build.cache import cached
-from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library
+from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library, identity, pc_command
+from host.targets.cores import CORTEX_M4, Core
 from host.virtual.bare_core import PAGE, BareCore
 from model.compiler import Compiled
 
@@ -69,7 +70,9 @@ class Runner:
 
 
 def _sources(compiled: Compiled, folder: Path) -> list[Path]:
-    return [APPLICATION, *(path for path in compiled.write(folder) if path.suffix != ".h")]
+    for name, text in compiled.files.items():
+        (folder / name).write_bytes(text.encode())
+    return [APPLICATION, *sorted(folder.glob("*.[cS]"))]
 
 
 class DesktopRunner(Runner):
@@ -80,7 +83,7 @@ class DesktopRunner(Runner):
             with tempfile.TemporaryDirectory() as folder:
                 build_library(_sources(compiled, Path(folder)), work / "network", ["-I", folder, "-std=c99"])
 
-        built = cached("runner", [APPLICATION, *compiled.files.values()], build)
+        built = cached("runner", [APPLICATION, *compiled.files.values(), *identity(pc_command())], build)
         self._library = ctypes.CDLL(str(built / f"network{LIBRARY_SUFFIX}"))
         self._library.runner_input.restype = self._library.runner_output.restype = ctypes.c_void_p
         super().__init__(compiled)
@@ -96,7 +99,7 @@ class DesktopRunner(Runner):
 
 
 class EmulatedRunner(Runner):
-    """With `wait_states`, it estimates the cycles of each call, and of each layer in it."""
+    """It counts the cycles of each call, and of each layer in it, as `BareCore` does."""
 
     def __init__(
         self,
@@ -105,20 +108,27 @@ class EmulatedRunner(Runner):
         wait_states: int | None = None,
         hard_float: bool = True,
         rough: bool = False,
+        core: Core = CORTEX_M4,
     ) -> None:
         self.cycles = self._layer_started = 0
         self.layer_cycles = Counter[int]()
         with tempfile.TemporaryDirectory() as folder:
             flags = ["-I", folder, f"-DEARMARK_LAYER_DONE(index)=(*(volatile int *){LAYER_PORT:#x} = index)"]
             self.core = BareCore.build(
-                _sources(compiled, Path(folder)), FUNCTIONS, toolchain, flags, hard_float, wait_states, rough
+                _sources(compiled, Path(folder)),
+                FUNCTIONS,
+                toolchain,
+                flags,
+                hard_float,
+                wait_states,
+                rough,
+                core,
             )
         self.core.cpu.mmio_map(LAYER_PORT, PAGE, None, None, self._layer_done, None)
         super().__init__(compiled)
 
     def time_in_full(self, *inputs: Array) -> None:
         """Estimate, however roughly it did so far, a run on these inputs or the step that completes them."""
-        assert self.core.counter
         if step := self.compiled.step_frames:
             self.run(np.roll(inputs[0], step, axis=1))
             self.core.counter.count_in_full()

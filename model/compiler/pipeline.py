@@ -9,18 +9,19 @@ from pathlib import Path
 from model.backends import BACKENDS
 from model.compiler import cortex_m4
 from model.compiler.cortex_m4.convolution import WeightFormats
-from model.compiler.folder import write_sources
+from model.compiler.folder import write_folder
 from model.compiler.footprint import API_FLASH_BYTES, API_RAM_BYTES, LayerSummary, Limits, check_fit
 from model.compiler.graph import Buffer, Graph, Layer, Origin, Tensor
 from model.compiler.operators.convolution import Weighted
 from model.compiler.passes import memory
 from model.compiler.passes.bands import split_into_bands
-from model.compiler.passes.emit import ASSEMBLY_SUFFIX, C_APIS, Emitter, Step
+from model.compiler.passes.emit import C_APIS, Emitter, Step
 from model.compiler.passes.prune import drop_unread_channels, fold_constant_channels
 from model.compiler.passes.read import Port, read
 from model.compiler.passes.simplify import simplify
 from model.compiler.passes.stream import HISTORY
 from model.compiler.passes.stream import stream as stream_graph
+from model.compiler.project_files import project_files
 from model.errors import EarmarkError
 
 # Its header would hide one of C's.
@@ -29,7 +30,7 @@ C_HEADERS = re.compile(
     "|std(align|arg|atomic|bool|def|int|io|lib|noreturn)|threads|time|uchar|unistd|wchar|wctype"
 )
 # Its files, macros or functions would clash with the API's.
-API_NAMES = ("ai_platform", "platform", "runtime", "stai")
+API_NAMES = ("ai_platform", "ai_datatypes_defines", "platform", "runtime", "stai")
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ class Compiled(Description):
     """The activations buffer, which holds the inputs and outputs too."""
     layers: tuple[LayerSummary, ...]
 
-    def write(self, folder: Path, stale: Sequence[str] = ()) -> list[Path]:
-        """Only files that Earmark generated are replaced or, if they are named in `stale`, removed."""
-        # Assembly from an earlier run would not match these files.
-        return write_sources(folder, self.files, [self.name + ASSEMBLY_SUFFIX, *stale])
+    def write(self, folder: Path, force: bool = False) -> list[Path]:
+        """Write a library for CMake, PlatformIO and Arduino. Only `force` replaces the user's work."""
+        files = {name: text.encode() for name, text in self.files.items()}
+        return write_folder(Path(folder), self.name, files, force, project_files)
 
 
 def describe(tflite: bytes) -> Description:

@@ -18,8 +18,8 @@ from model.compiler.passes.memory import Plan
 
 ASSEMBLY_SUFFIX = "_cortex_m4.S"
 C_TYPES = {"float32": "float", "float64": "double"}
-# Each API, and the header of its types.
-C_APIS = {"legacy": "ai_platform.h", "st-ai": "stai.h"}
+# Each API, and the headers of its types.
+C_APIS = {"legacy": ("ai_platform.h", "ai_datatypes_defines.h"), "st-ai": ("stai.h",)}
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,8 @@ class Emitter:
         }
         if routines:
             templates[self.name + ASSEMBLY_SUFFIX] = "network_cortex_m4.S"
-        files = {
-            file: _environment().get_template(f"{template}.jinja").render(**shared, **parts, **context)
-            for file, template in templates.items()
-        }
-        return {**files, C_APIS[c_api]: _resource(f"templates/{c_api}/{C_APIS[c_api]}")}
+        files = {file: render(template, **shared, **parts, **context) for file, template in templates.items()}
+        return files | {header: _resource(f"templates/{c_api}/{header}") for header in C_APIS[c_api]}
 
     def _statement(self, call: Call, origin: Origin) -> str:
         target, pointers = call.target, [self._pointer(tensor, origin) for tensor in call.arguments]
@@ -147,6 +144,10 @@ class Emitter:
         if isinstance(value, Sequence):
             return "{" + ", ".join(map(c_number, value)) + "}"
         return c_number(value)
+
+
+def render(template: str, /, **values: object) -> str:
+    return _environment().get_template(f"{template}.jinja").render(values)
 
 
 def _resource(path: str) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from host.build.cubemx import MANIFEST, PORT, export_cubemx
+from host.build.cubemx import PORT, export_cubemx
 from host.build.firmware import CHIP, FIRMWARE, Image, build_firmware, flash_contents
 from host.build.toolchain import Toolchain
 from host.cli.cubemx import app
@@ -14,6 +14,7 @@ from host.virtual.microphone import CLOCK, DATA, POWER, REQUEST
 from host.virtual.port import VirtualPort
 from host.virtual.uart import UARTS
 from model.bundle import Bundle
+from model.compiler.folder import MANIFEST
 from model.errors import EarmarkError
 
 

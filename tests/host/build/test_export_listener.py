@@ -154,7 +154,7 @@ def test_labels_reach_the_product_as_they_were_written(tmp_path):
 def test_the_folder_needs_only_freestanding_headers_and_hides_none_of_the_product(folder):
     included = {name for path in folder.iterdir() for name in re.findall("#include <(.*)>", path.read_text())}
     assert included <= {"float.h", "stdbool.h", "stddef.h", "stdint.h", "string.h"}
-    assert all(path.name.startswith(("earmark", "network", "ai_platform")) for path in folder.iterdir())
+    assert all(path.name.startswith(("earmark", "network", "ai_")) for path in folder.glob("*.[chS]"))
 
 
 def test_the_learner_takes_no_ram_unless_a_product_asks_for_it(product):

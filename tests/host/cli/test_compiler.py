@@ -94,7 +94,15 @@ def test_validate_checks_the_kernels_that_are_written_for_a_small_chip(tmp_path)
 
 
 @pytest.mark.parametrize(
-    "arguments", [["-O", "size"], ["--target", "stm32f0"], ["--mode", "host", "-d", "virtual"]], ids=str
+    "arguments",
+    [
+        ["-O", "size"],
+        ["--target", "stm32z9"],
+        ["--target", "rv32imc", "--backend", "cortex-m4"],
+        ["--target", "stm32h7", "-d", "virtual"],
+        ["--mode", "host", "-d", "virtual"],
+    ],
+    ids=str,
 )
 def test_wrong_usage_exits_with_2(model, arguments):
     assert run("validate", "-m", model, *arguments).exit_code == 2
@@ -144,7 +152,7 @@ def test_a_library_is_generated_again_but_not_over_a_file_of_the_users(tmp_path)
     assert "stai_network" in (tmp_path / "earmark_runtime.c").read_text()
     assert not list(tmp_path.glob("*.S"))
     (tmp_path / "earmark.c").write_text("mine")
-    assert "earmark.c: Earmark did not" in run("generate", "-o", tmp_path).exception.message
+    assert "your changes to earmark.c" in run("generate", "-o", tmp_path).exception.message
 
 
 def test_a_librarys_network_keeps_within_the_given_ram(tmp_path):

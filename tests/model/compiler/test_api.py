@@ -47,6 +47,51 @@ int NAME_main(void) {
 }
 """
 
+# As in tutorials for X-CUBE-AI 5 and 6, then 7.0, with what CubeMX's app_x-cube-ai.c names.
+OLDER = """
+#include "ai_datatypes_defines.h"
+#include "NAME.h"
+#include "NAME_data.h"
+#define CHECK(condition) if (!(condition)) return __LINE__
+ai_i8 NAME_input[2 * AI_UPPER_IN_1_SIZE], NAME_output[AI_UPPER_OUT_1_SIZE];
+ai_float NAME_scale;
+AI_ALIGNED(4) static ai_u8 activations[AI_UPPER_DATA_ACTIVATIONS_SIZE];
+static ai_buffer input[AI_UPPER_IN_NUM] = AI_UPPER_IN;
+
+int NAME_main(void) {
+    ai_handle network = AI_HANDLE_NULL;
+    ai_buffer output[AI_UPPER_OUT_NUM] = AI_UPPER_OUT;
+    ai_i8 both[2][AI_UPPER_OUT_1_SIZE];
+    ai_network_report report;
+    const ai_network_params listed = {
+        AI_UPPER_DATA_WEIGHTS(ai_NAME_data_weights_get()), AI_UPPER_DATA_ACTIVATIONS(activations)};
+    ai_network_params params = AI_NETWORK_PARAMS_INIT(
+        AI_UPPER_DATA_WEIGHTS(ai_NAME_data_weights_get()), AI_UPPER_DATA_ACTIVATIONS(NULL));
+    input[0].data = AI_HANDLE_PTR(NAME_input);
+    output[0].data = AI_HANDLE_PTR(both);
+    CHECK(ai_NAME_create(&network, AI_UPPER_DATA_CONFIG).type == AI_ERROR_NONE);
+    CHECK(!ai_NAME_run(network, input, output) && ai_NAME_get_error(network).type == AI_ERROR_INVALID_STATE);
+    CHECK(!ai_NAME_init(network, &params) && ai_NAME_get_error(network).type == AI_ERROR_INIT_FAILED);
+    CHECK(ai_NAME_init(network, &listed) && ai_NAME_data_params_get(&params));
+    AI_BUFFER_ARRAY_ITEM_SET_ADDRESS(&params.map_activations, 0, activations);
+    CHECK(ai_NAME_init(network, &params) && ai_NAME_get_info(network, &report) && report.n_inputs == 1);
+    report.inputs[0].n_batches = 2;
+    CHECK(!ai_NAME_run(network, report.inputs, output));
+    CHECK(ai_NAME_get_error(network).code == AI_ERROR_CODE_INVALID_BATCH);
+
+    /* The test's input goes second, after a blank one. */
+    for (int i = 0; i < AI_UPPER_IN_1_SIZE; i++) {
+        NAME_input[AI_UPPER_IN_1_SIZE + i] = NAME_input[i];
+        NAME_input[i] = 0;
+    }
+    input[0].n_batches = output[0].n_batches = 2;
+    CHECK(ai_NAME_run(network, input, output) == 2);
+    for (int i = 0; i < AI_UPPER_OUT_1_SIZE; i++) NAME_output[i] = both[1][i];
+    NAME_scale = AI_BUFFER_META_INFO_INTQ_GET_SCALE(AI_BUFFER_META_INFO(output), 0);
+    return 0;
+}
+"""
+
 ST_AI = """
 #include "NAME.h"
 #define CHECK(condition) if (!(condition)) return __LINE__
@@ -82,7 +127,9 @@ def classifier(seed):
 
 
 @pytest.mark.parametrize(
-    ("c_api", "application"), [("legacy", LEGACY), ("st-ai", ST_AI)], ids=["legacy", "st-ai"]
+    ("c_api", "application"),
+    [("legacy", LEGACY), ("legacy", OLDER), ("st-ai", ST_AI)],
+    ids=["legacy", "older", "st-ai"],
 )
 def test_two_networks_link_into_one_program(tmp_path, c_api, application):
     models = {"doors": classifier(0), "Pumps_2": classifier(1)}
@@ -91,7 +138,7 @@ def test_two_networks_link_into_one_program(tmp_path, c_api, application):
         (tmp_path / f"{name}_main.c").write_text(
             application.replace("NAME", name).replace("UPPER", name.upper())
         )
-    sources = [path for path in tmp_path.iterdir() if path.suffix != ".h"]
+    sources = sorted(tmp_path.glob("*.[cS]"))
     core = BareCore.build(sources, [f"{name}_main" for name in models], flags=["-std=c99", "-pedantic"])
     values = np.random.default_rng(0).integers(-128, 128, (1, 9, 7, 2), np.int8)
     for name, tflite in models.items():

@@ -24,8 +24,10 @@ typedef uint32_t ai_size;
 typedef enum {
     AI_ERROR_NONE = 0x00,
     AI_ERROR_INVALID_HANDLE = 0x10, /* not the handle of a created network */
+    AI_ERROR_INVALID_STATE = 0x11,  /* created, but not initialised */
     AI_ERROR_INVALID_INPUT = 0x12,  /* an input or its data is missing */
     AI_ERROR_INVALID_OUTPUT = 0x13, /* an output or its data is missing */
+    AI_ERROR_INVALID_PARAM = 0x14,  /* for the application's own use */
     AI_ERROR_INIT_FAILED = 0x30     /* the activations are missing or misaligned */
 } ai_error_type;
 
@@ -33,7 +35,11 @@ typedef enum {
     AI_ERROR_CODE_NONE = 0x00,
     AI_ERROR_CODE_NETWORK = 0x10,
     AI_ERROR_CODE_NETWORK_ACTIVATIONS = 0x13,
-    AI_ERROR_CODE_INVALID_PTR = 0x17
+    AI_ERROR_CODE_INVALID_PTR = 0x17,
+    AI_ERROR_CODE_INVALID_SIZE = 0x18,
+    AI_ERROR_CODE_INVALID_FORMAT = 0x19,
+    AI_ERROR_CODE_OUT_OF_RANGE = 0x20,
+    AI_ERROR_CODE_INVALID_BATCH = 0x21
 } ai_error_code;
 
 typedef struct {
@@ -74,7 +80,23 @@ typedef struct {
     const ai_buffer_meta_info *meta_info; /* NULL for floats */
     ai_size size;                         /* in elements */
     ai_buffer_shape shape;
+    ai_u16 n_batches; /* how many tensors lie one after another at `data` */
 } ai_buffer;
+
+/* What ai_NAME_init takes. Only the activations' `data` is read, since the weights are built in. */
+typedef struct {
+    ai_buffer params, activations;
+} ai_network_params;
+
+/* clang-format off */
+#define AI_BUFFER_AT(address) {AI_BUFFER_FORMAT_U8, AI_HANDLE_PTR(address), NULL, 1, {0, {0}}, 1}
+#define AI_NETWORK_PARAMS_INIT(weights, activations) {weights, activations}
+/* clang-format on */
+
+/* X-CUBE-AI 7 has an array of buffers in each place. Here each array holds one. */
+#define map_weights params
+#define map_activations activations
+#define AI_BUFFER_ARRAY_ITEM_SET_ADDRESS(array, index, address) ((array)[index].data = AI_HANDLE_PTR(address))
 
 #define AI_BUFFER_FORMAT(buffer) ((buffer)->format)
 #define AI_BUFFER_DATA(buffer, type) ((type *)(buffer)->data)
