@@ -1,5 +1,6 @@
 """`earmark train` and `evaluate`."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +50,28 @@ def _training_extra() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
+class _Notes(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.notes.append(record.getMessage())
+
+
+@contextmanager
+def _noting() -> Iterator[list[str]]:
+    """Collects the notices about the data, for the report."""
+    handler, loggers = _Notes(), [logging.getLogger(name) for name in ("host.training", "model")]
+    for logger in loggers:
+        logger.addHandler(handler)
+    try:
+        yield handler.notes
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
 @app.command()
 def train(
     data: Data,
@@ -63,7 +86,7 @@ def train(
     with _training_extra(), progress() as report:
         from host.training import train as workflow
 
-        trained = workflow.train(data, output, recipe, background or [], seed, force, notice, report)
+        trained = workflow.train(data, output, recipe, background or [], seed, force, report)
     settings, accuracy = trained.bundle.settings, trained.validation.share
     if json:
         console.record(
@@ -110,13 +133,7 @@ def evaluate(
     if sweep and keep:
         raise typer.BadParameter("--sweep has no folds to --keep.")
     widths = _widths(sweep) if sweep is not None else None
-    notes: list[str] = []
-
-    def note(text: str) -> None:
-        notice(text)
-        notes.append(text)
-
-    with _training_extra(), progress() as report:
+    with _training_extra(), _noting() as notes, progress() as report:
         from host.training import evaluate as workflow
         from host.training.dataset import Dataset
         from host.training.report import choose_path, write_report
@@ -128,7 +145,7 @@ def evaluate(
         output = choose_path(output)
         if keep:
             workflow.check_keep(keep)
-        dataset, workers = Dataset.find(data, background or [], note), Workers(jobs, cluster)
+        dataset, workers = Dataset.find(data, background or []), Workers(jobs, cluster)
         result: Evaluation | Sweep
         if model is not None:
             result = workflow.evaluate_model(dataset, Bundle.load(model), seed, workers, report)

@@ -1,7 +1,8 @@
 """Getting a data set ready for training or scoring, with every complaint made before either starts."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,15 +18,16 @@ from model.training.recipe import Recipe, load_recipe
 SCARCE_CLIPS = 300
 _FEW_CLIPS = 5
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Dataset:
     clips: list[Clip]
     """Its own, then those of the background folders."""
-    notify: Callable[[str], None]
 
     @classmethod
-    def find(cls, data: Path, backgrounds: Sequence[Path], notify: Callable[[str], None]) -> "Dataset":
+    def find(cls, data: Path, backgrounds: Sequence[Path]) -> "Dataset":
         """Each file counts once. Where the data set and a background overlap, the inner folder has it."""
         own = find_clips(data)
         places = {clip: clip.path.resolve() for clip in own}
@@ -36,7 +38,7 @@ class Dataset:
             for clip in find_background(folder):
                 if (place := clip.path.resolve()) not in taken or inside:
                     extra.setdefault(place, clip)
-        return cls([*(clip for clip in own if places[clip] not in extra), *extra.values()], notify)
+        return cls([*(clip for clip in own if places[clip] not in extra), *extra.values()])
 
     @property
     def overlaps_esc10(self) -> bool:
@@ -50,13 +52,11 @@ class Dataset:
         count = sum(clip.label != UNKNOWN for clip in self.clips)
         if count >= SCARCE_CLIPS:
             return load_recipe("default")
-        self.notify(f"With {count} clips, fine-tuning the shipped model. `--recipe default` starts afresh.")
+        log.warning(f"With {count} clips, fine-tuning the shipped model. `--recipe default` starts afresh.")
         return load_recipe("finetune")
 
     def read(self, sample_rate: int, report: Report) -> list[Sound]:
-        sounds = read_sounds(
-            self.clips, sample_rate, self.notify, lambda done: report("Reading", done, len(self.clips))
-        )
+        sounds = read_sounds(self.clips, sample_rate, lambda done: report("Reading", done, len(self.clips)))
         counts = Counter(sound.label for sound in sounds)
         classes = class_labels(self.clips)
         if empty := [label for label in classes if not counts[label]]:
@@ -65,11 +65,11 @@ class Dataset:
             )
         if not sounds:
             raise EarmarkError("No clip has any sound in it.", "record them again.")
-        self.notify(f"Clips: {', '.join(f'{label} ({count})' for label, count in counts.items())}.")
+        log.info(f"Clips: {', '.join(f'{label} ({count})' for label, count in counts.items())}.")
         spellings: dict[str, str] = {}
         for label in classes:
             if (first := spellings.setdefault(label.casefold(), label)) != label:
-                self.notify(f"{first} and {label} count as two classes. If they are one, spell them alike.")
+                log.warning(f"{first} and {label} count as two classes. If they are one, spell them alike.")
         return sounds
 
     def read_to_train(self, recipe: Recipe, report: Report) -> list[Sound]:
@@ -84,7 +84,7 @@ class Dataset:
         counts = Counter(sound.label for sound in sounds)
         for label in classes:
             if counts[label] < _FEW_CLIPS:
-                self.notify(f"The class {label} has too few clips to learn well. Give it 10 or more.")
+                log.warning(f"The class {label} has too few clips to learn well. Give it 10 or more.")
         if counts[UNKNOWN] and not recipe.negatives.share:
-            self.notify(f"The recipe {recipe.name} has no {UNKNOWN}, so it learns nothing from those clips.")
-        return divide_lone_recordings(sounds, self.notify)
+            log.warning(f"The recipe {recipe.name} has no {UNKNOWN}, so it learns nothing from those clips.")
+        return divide_lone_recordings(sounds)

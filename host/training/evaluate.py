@@ -1,6 +1,7 @@
 """Scoring a recipe by cross-validation, or a finished model, through the real listener."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,19 +28,21 @@ from model.training.recipe import Recipe
 HELD_OUT_FILE = "held_out.json"
 _PART = 20
 
+log = logging.getLogger(__name__)
+
 
 def evaluate_model(
     dataset: Dataset, bundle: Bundle, seed: int, workers: Workers, report: Report
 ) -> Evaluation:
     """Clips of a class that the model lacks count as unrelated sounds."""
     if not bundle.path.parent.samefile(PRETRAINED):
-        dataset.notify("If the model was trained on any of these clips, the score is too good.")
+        log.warning("If the model was trained on any of these clips, the score is too good.")
     elif dataset.overlaps_esc10:
-        dataset.notify("The shipped models were trained on ESC-10, so this score is too good. Use --recipe.")
+        log.warning("The shipped models were trained on ESC-10, so this score is too good. Use --recipe.")
     sounds = dataset.read(bundle.settings.front_end.sample_rate, report)
     classes = [label for label in bundle.settings.labels if label != UNKNOWN]
     if foreign := [label for label in class_labels(sounds) if label not in classes]:
-        dataset.notify(f"The model has no class {', '.join(foreign)}. Those clips count as unrelated sounds.")
+        log.warning(f"The model has no class {', '.join(foreign)}. Those clips count as unrelated sounds.")
     sounds = [replace(sound, label=UNKNOWN) if sound.label in foreign else sound for sound in sounds]
     peaks = _has_both_kinds(sounds)
     # Each task carries its own few sounds, so that no process is sent them all.
@@ -66,9 +69,7 @@ def cross_validate(
                 "add clips of it from another recording.",
             )
     if split := [source for source in dict.fromkeys(sources) if np.ptp(assigned[sources == source])]:
-        dataset.notify(
-            f"The official folds split the recording {', '.join(split)}, which flatters the score."
-        )
+        log.warning(f"The official folds split the recording {', '.join(split)}, which flatters the score.")
     tasks = {
         f"Fold {number}": partial(_run_fold, recipe, number, assigned == number, classes, seed)
         for number in np.unique(assigned).tolist()

@@ -1,7 +1,8 @@
 """From a data set to a checked bundle."""
 
+import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 _CHECKED_ON_BOARD = 3
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -52,7 +55,6 @@ def train(
     backgrounds: Sequence[Path] = (),
     seed: int = 0,
     force: bool = False,
-    notify: Callable[[str], None] = lambda text: None,
     report: Report = no_report,
 ) -> Trained:
     """Train, quantise, calibrate, check on the virtual board, and write the bundle `output`.
@@ -61,14 +63,14 @@ def train(
     """
     output = output.resolve()
     check_output(output, force)
-    dataset = Dataset.find(data, backgrounds, notify)
+    dataset = Dataset.find(data, backgrounds)
     recipe = dataset.choose_recipe(recipe)
     sounds = dataset.read_to_train(recipe, report)
     report("Preparing", 0, 1)
     trainer = new_trainer(recipe, sounds, class_labels(sounds), seed)
     report("Preparing", 1, 1)
     if trainer.folder.exists():
-        notify("Resuming an interrupted run.")
+        log.info("Resuming an interrupted run.")
     _check_fit(trainer, output, report)
     trained = run(trainer, output, report)
     _check_on_board(trained.bundle, sounds, report)

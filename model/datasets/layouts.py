@@ -1,12 +1,19 @@
 """Which files a data set has, and the label, source recording and official fold of each."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from model.audio import find_audio, is_hidden
-from model.bundle import SETTINGS_FILE, SILENCE, UNKNOWN
+from model.audio import EXTENSIONS, find_audio, is_hidden, report_passed_over, scan
+from model.bundle import SETTINGS_FILE, UNKNOWN
+from model.datasets.regions import (
+    Region,
+    clean_label,
+    is_label_file,
+    is_region_table,
+    read_labels,
+    read_region_table,
+)
 from model.datasets.tables import COLUMNS_HINT, META_FOLDERS, is_table, read_table
 from model.errors import EarmarkError
 
@@ -27,7 +34,7 @@ _ESC10_TARGETS = ("0", "1", "10", "11", "12", "20", "21", "38", "40", "41")
 _TAKE_NAME = re.compile(r"(?P<source>.+)-take\d+")
 _TABLE_FOLDER = re.compile(r"audio|fold[ _-]?\d+", re.IGNORECASE)
 _SPLIT_FOLDER = re.compile(r"(train|test)(ing)?|val(id(ation)?)?|dev|eval", re.IGNORECASE)
-_LAYOUT_HINT = "give a folder of class folders, or ESC-50 or UrbanSound8K with its CSV file."
+_LAYOUT_HINT = "give a folder of class folders, of recordings with Audacity's labels, or with a CSV file."
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,12 @@ class Clip:
     fold: int | None = None
     kind: str = ""
     """Which collection of background it came from. Empty for the data set's own clips."""
+    regions: tuple[Region, ...] | None = None
+    """The labels along a long recording, the rest of which is background."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label, *(region.label for region in self.regions or () if region.certain)]
 
     @property
     def seems_from_esc10(self) -> bool:
@@ -48,10 +61,85 @@ class Clip:
 
 
 def find_clips(data: Path) -> list[Clip]:
-    """The clips of a folder of class folders, or of a CSV file, given itself or by its data set's folder."""
+    """The clips of class folders, of labelled recordings, or of a CSV file, given itself or by its folder."""
+    recordings, others = _contents(data)
+    if regions := _find_regions(data, recordings, others):
+        clips = _labelled(data, regions, recordings)
+    else:
+        clips = _short_clips(data)
+    if data.is_dir():
+        used = {clip.path.resolve() for clip in clips}
+        unused = [path for path in recordings if path.resolve() not in used]
+        report_passed_over(unused, data, "with no label")
+        stems = {clip.path.with_suffix("") for clip in clips if clip.regions is not None}
+        bundles = {path.parent for path in others if path.name == SETTINGS_FILE}
+        strays = [path for path in others if path.with_suffix("") not in stems and path.parent not in bundles]
+        report_passed_over([path for path in strays if not (is_table(path) or is_region_table(path))], data)
+    return clips
+
+
+def _contents(data: Path) -> tuple[list[Path], list[Path]]:
+    """The recordings and the other files of a folder, or those that share a file's name."""
+    if data.is_dir():
+        return scan(data)
+    kin = [path for path in sorted(data.parent.iterdir()) if path.stem == data.stem] if data.is_file() else []
+    recordings = [path for path in kin if path.suffix.lower() in EXTENSIONS]
+    return (
+        ([data], [path for path in kin if path not in recordings])
+        if data in recordings
+        else (recordings, [data])
+    )
+
+
+def _find_regions(data: Path, recordings: list[Path], others: list[Path]) -> dict[Path, list[Region]]:
+    namesakes = {path.with_suffix(""): path for path in recordings}
+    found: dict[Path, list[Region]] = {}
+    origins: dict[Path, Path] = {}
+    for file in filter(Path.is_file, others):
+        namesake = namesakes.get(file.with_suffix(""))
+        if namesake and file.suffix.lower() == ".txt" and is_label_file(file):
+            listed = {namesake: read_labels(file)}
+        elif is_region_table(file) and (namesake or file == data or _lies_on_top(file, data)):
+            listed = read_region_table(file, namesake)
+        else:
+            continue
+        for path in listed:
+            if origins.setdefault(path, file) != file:
+                raise EarmarkError(f"Both {origins[path]} and {file} label {path}.", "move one of them away.")
+        found |= listed
+    # In class folders, an empty text file is a stray one.
+    is_meant = any(found.values()) or any(data.is_file() or path.parent == data for path in found)
+    return found if is_meant else {}
+
+
+def _lies_on_top(table: Path, data: Path) -> bool:
+    return table.parent == data or (table.parent.parent == data and table.parent.name.lower() in META_FOLDERS)
+
+
+def _labelled(data: Path, regions: dict[Path, list[Region]], recordings: list[Path]) -> list[Clip]:
+    """A folder beside the labelled recordings is a class only if named `unknown`, or as their labels."""
+    clips = [Clip(path, UNKNOWN, path.as_posix(), regions=tuple(own)) for path, own in regions.items()]
+    labels = {label for clip in clips for label in clip.labels}
+    folders = {
+        path: clean_label(path.relative_to(data).parts[0])
+        for path in recordings
+        if data in path.parent.parents
+    }
+    all_are_classes = any(folders.get(path) in labels - {UNKNOWN} for path in regions)
+    return clips + [
+        _clip(path, folder, data)
+        for path, folder in folders.items()
+        if path not in regions and (all_are_classes or folder in labels)
+    ]
+
+
+def _short_clips(data: Path) -> list[Clip]:
     if data.is_file():
         if data.suffix.lower() != ".csv":
-            raise EarmarkError(f"{data} is neither a folder nor a CSV file.", _LAYOUT_HINT)
+            raise EarmarkError(
+                f"{data} is neither a folder nor a CSV file, and has no labels in {data.stem}.txt.",
+                _LAYOUT_HINT,
+            )
         return _from_table(data)
     if not data.is_dir():
         raise EarmarkError(f"There is no data set at {data}.", _LAYOUT_HINT)
@@ -65,13 +153,13 @@ def find_clips(data: Path) -> list[Clip]:
     files = {
         folder: paths
         for folder in _folders(data)
-        if (paths := find_audio(folder)) or not any(folder.rglob(SETTINGS_FILE))
+        if (paths := scan(folder)[0]) or not any(folder.rglob(SETTINGS_FILE))
     }
     if len(files) == 1 and _is_published_set(inner := next(iter(files))):  # An archive adds a folder.
-        return find_clips(inner)
+        return _short_clips(inner)
     _check_classes(data, files)
     return [
-        _clip(path, ESC10_FOLDERS.get(folder.name) or _label(folder.name), data)
+        _clip(path, ESC10_FOLDERS.get(folder.name) or clean_label(folder.name), data)
         for folder, paths in files.items()
         for path in paths
     ]
@@ -140,16 +228,10 @@ def _clip(path: Path, label: str, data: Path) -> Clip:
 def _from_table(table: Path) -> list[Clip]:
     clips = []
     for path, label, source, fold in read_table(table):
-        clips.append(Clip(path, _label(label), source or _source(Path(path.parent.name, path.name)), fold))
+        clips.append(
+            Clip(path, clean_label(label), source or _source(Path(path.parent.name, path.name)), fold)
+        )
     return clips
-
-
-def _label(text: str) -> str:
-    """macOS stores an accent apart from its letter, and other systems do not."""
-    label = unicodedata.normalize("NFC", " ".join(text.split()))
-    if not label or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in label):
-        raise EarmarkError(f"The label {text!a} is not readable text.", "rename the class.")
-    return UNKNOWN if label.lower() in (UNKNOWN, SILENCE) else label
 
 
 def _source(relative: Path) -> str:

@@ -1,7 +1,8 @@
 """Folds that keep the cuts of one recording together."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from model.bundle import UNKNOWN
 from model.datasets.sounds import Sound
 
 _STRETCHES = 5
+
+log = logging.getLogger(__name__)
 
 
 def has_official_folds(sounds: Sequence[Sound]) -> bool:
@@ -74,13 +77,13 @@ def validation_split(sounds: Sequence[Sound], seed: int) -> NDArray[np.bool_]:
     return held
 
 
-def divide_lone_recordings(sounds: Sequence[Sound], notify: Callable[[str], None]) -> list[Sound]:
+def divide_lone_recordings(sounds: Sequence[Sound]) -> list[Sound]:
     """Where a label has only one source, let consecutive stretches of it stand for separate ones."""
     divided = list(sounds)
     for label in dict.fromkeys(sound.label for sound in sounds):
         own = [index for index, sound in enumerate(sounds) if sound.label == label and not sound.kind]
         if len(own) > 1 and len({sounds[index].source for index in own}) == 1:
-            notify(f"All of {label} comes from one recording, so its score will be too good.")
+            log.warning(f"All of {label} comes from one recording, so its score will be too good.")
             for place, index in enumerate(own):
                 stretch = place * _STRETCHES // len(own)
                 divided[index] = replace(sounds[index], source=f"{sounds[index].source}#{stretch}")

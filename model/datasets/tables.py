@@ -5,12 +5,14 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from model.audio import find_audio
+from model.audio import scan
 from model.errors import EarmarkError
+from model.files import read_bounded
 
 META_FOLDERS = ("meta", "metadata")
 COLUMNS_HINT = (
@@ -19,8 +21,18 @@ COLUMNS_HINT = (
 )
 _MOST_TITLE_ROWS = 10
 _MOST_TITLE_CHARACTERS = 1 << 16
-# For each kind of table, the columns of the file name, the label and the source recording, as letters only.
-_KINDS = (("filename", "category", "srcfile"), ("slicefilename", "class", "fsid"))
+_MOST_BYTES = 64 << 20
+
+
+class Columns(NamedTuple):
+    """For each column, the names that it goes by, as lower-case letters only."""
+
+    needed: tuple[tuple[str, ...], ...]
+    optional: tuple[tuple[str, ...], ...] = ()
+
+
+_ESC50 = Columns((("filename",), ("category",)), (("srcfile",), ("fold",)))
+_URBANSOUND = Columns((("slicefilename",), ("class",)), (("fsid",), ("fold",)))
 
 
 class Row(NamedTuple):
@@ -35,22 +47,36 @@ def is_table(path: Path) -> bool:
     """Whether it has the header of a list of clips. Any other CSV file is a stray one."""
     if path.suffix.lower() != ".csv" or not path.is_file():
         return False
+    return split_cells(read_start(path), _ESC50, _URBANSOUND) is not None
+
+
+def read_start(path: Path) -> str:
+    """Enough of a text file to tell what it is."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return _cells(file.read(_MOST_TITLE_CHARACTERS)) is not None
+        return file.read(_MOST_TITLE_CHARACTERS)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bounded(path, _MOST_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise EarmarkError(f"Cannot read {path}: {error}.", "save it in UTF-8.") from error
+
+
+def read_cells(table: Path, *kinds: Columns) -> dict[int, list[str]]:
+    try:
+        return dict(split_cells(read_text(table), *kinds) or ())
+    except csv.Error as error:
+        raise EarmarkError(f"Cannot read {table}: {error}.", "save it as CSV in UTF-8.") from error
 
 
 def read_table(table: Path) -> list[Row]:
-    """The listed files may lie anywhere below the table's folder, or below the one above `meta`."""
     if not is_table(table):
         raise EarmarkError(f"{table} does not have the columns of a data set.", COLUMNS_HINT)
-    try:
-        lines = dict(_cells(table.read_text("utf-8-sig")) or ())
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise EarmarkError(f"Cannot read {table}: {error}.", "save it as CSV in UTF-8.") from error
+    lines = read_cells(table, _ESC50, _URBANSOUND)
     if not lines:
         raise EarmarkError(f"{table} lists no clips.", "add a row for each clip.")
-    root = table.parent if table.parent.name not in ("", "..") else table.parent.resolve()
-    locate = _locator(root.parent if root.name.lower() in META_FOLDERS else root)
+    locate = locator(table)
     has_folds = any(fold for *_, fold in lines.values())
     rows = []
     for number, (name, label, source, fold_text) in lines.items():
@@ -64,35 +90,43 @@ def read_table(table: Path) -> list[Row]:
     return rows
 
 
-def _cells(text: str) -> Iterator[tuple[int, list[str]]] | None:
-    """Each row's number, and its name, label, source and fold. None if there is no header.
+def split_cells(text: str, *kinds: Columns) -> Iterator[tuple[int, list[str]]] | None:
+    """Each row's number, and its cells in the columns of the kind whose header it has, if any.
 
     Spreadsheets add titles and empty rows, and in many countries use semicolons.
     """
     for delimiter in ",;\t":
-        lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        lines = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         numbered = enumerate(([cell.strip() for cell in line] for line in lines), start=1)
         for _, cells in islice(numbered, _MOST_TITLE_ROWS):
             header = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
-            for columns in _KINDS:
-                if columns[0] in header and columns[1] in header:
+            for needed, optional in kinds:
+                names = [
+                    next((name for name in choice if name in header), None) for choice in needed + optional
+                ]
+                if all(names[: len(needed)]):
                     rows = ((at, dict(zip(header, row, strict=False))) for at, row in numbered if any(row))
-                    return ((at, [row.get(column, "") for column in (*columns, "fold")]) for at, row in rows)
+                    return ((at, [row.get(name, "") if name else "" for name in names]) for at, row in rows)
     return None
 
 
-def _locator(root: Path) -> Callable[[str], Path]:
-    """Finds a listed file wherever it lies below `root`, whatever the case of its name."""
+def locator(table: Path) -> Callable[[str], Path]:
+    """Finds a listed file, whatever its case, below the table's folder or the one above `meta`."""
+    root = table.parent if table.parent.name not in ("", "..") else table.parent.resolve()
+    root = root.parent if root.name.lower() in META_FOLDERS else root
 
     def key(name: str) -> str:
         return "/" + unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
 
-    by_name: dict[str, list[Path]] = {}
-    for path in find_audio(root):
-        by_name.setdefault(key(path.name), []).append(path)
+    @cache
+    def by_name() -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in scan(root)[0]:
+            found.setdefault(key(path.name), []).append(path)
+        return found
 
     def locate(name: str) -> Path:
-        candidates = by_name.get(key(key(name).rpartition("/")[2]), [])
+        candidates = by_name().get(key(key(name).rpartition("/")[2]), [])
         matches = [path for path in candidates if key(path.as_posix()).endswith(key(name))]
         if len(matches) > 1 and root / name not in matches:
             raise EarmarkError(

@@ -8,16 +8,21 @@ from pydantic import Field, ValidationError, model_validator
 
 from model.bundle import DetectorTuning, Strict, describe_invalid
 from model.errors import EarmarkError
+from model.files import read_bounded
 from model.frontend import FrontEndSettings
 
 RECIPES = Path(__file__).parent / "recipes"
+MOST_STEPS = 1_000_000
+_MOST_BYTES = 1 << 20
+_MOST_LAYERS = 32
+_MOST_WEIGHTS = 20_000_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 
 
 class Convolution(NamedTuple):
-    channels: Count
+    channels: Annotated[int, Field(ge=1, le=4096)]
     frames: Count
     bands: Annotated[int, Field(ge=0)]
     """0 spans all the bands that are left."""
@@ -30,14 +35,14 @@ class Network(Strict):
     window_frames: int = Field(ge=1, le=2048)
     width: float = Field(default=1.0, gt=0, le=8)
     """Multiplies every layer's channels."""
-    layers: tuple[Convolution, ...] = ()
+    layers: tuple[Convolution, ...] = Field(default=(), max_length=_MOST_LAYERS)
     dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 class Schedule(Strict):
     optimizer: Literal["adamw", "sgd"]
     """AdamW warms up and follows a cosine. SGD has momentum, and its rate halves at every fifth."""
-    steps: Count
+    steps: int = Field(ge=1, le=MOST_STEPS)
     batch_size: int = Field(ge=2, le=4096)
     learning_rate: float = Field(gt=0)
     weight_decay: float = Field(default=0.0, ge=0)
@@ -110,7 +115,12 @@ class Recipe(Strict):
         if not (self.network.layers and self.negatives.share and self.negatives.synthetic_clips >= 50):
             raise ValueError("a streaming network needs layers, negatives.share and 50 synthetic_clips")
         frames, bands = self.network.window_frames, self.front_end.bands
+        channels, weights = 1.0, 0.0
         for number, layer in enumerate(self.network.layers, start=1):
+            inputs, channels = channels, layer.channels * self.network.width
+            weights += inputs * channels * min(layer.frames, frames) * min(layer.bands or bands, bands)
+            if weights > _MOST_WEIGHTS:
+                raise ValueError(f"the network has more than {_MOST_WEIGHTS:,} weights")
             frames, unused = divmod(frames - layer.frames + layer.frame_stride, layer.frame_stride)
             bands = (bands - (layer.bands or bands)) // layer.band_stride + 1
             if frames < 1 or bands < 1:
@@ -136,8 +146,8 @@ def _read(name_or_path: str | Path, shipped_only: bool = False) -> dict[str, Any
         choices = ("" if shipped_only else "a TOML file, or ") + f"one of: {', '.join(shipped)}"
         raise EarmarkError(f"There is no recipe {name_or_path}.", f"give {choices}.")
     try:
-        fields = tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
+        fields = tomllib.loads(read_bounded(path, _MOST_BYTES).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
         raise EarmarkError(f"Cannot read the recipe {path}: {error}.", "it must be TOML in UTF-8.") from error
     parent = fields.pop("extends", None)
     return _merge(_read(str(parent), shipped_only=True) if parent else {}, {"name": path.stem} | fields)

@@ -141,7 +141,7 @@ class Trainer:
 
 def _shipped_weights(recipe: Recipe, labels: Sequence[str]) -> list[Floats]:
     """The shipped model's weights. Its last layer keeps what it knows of any label that is in `labels`."""
-    shipped = Bundle.load()
+    shipped = Bundle.load("esc10")
     with np.load(shipped.path / WEIGHTS_FILE) as file:
         *body, kernel, bias = (file[name] for name in file.files)
     expected = networks.build(recipe, len(labels)).listener.get_weights()[:-2]

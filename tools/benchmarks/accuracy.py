@@ -21,12 +21,13 @@ from host.training.scoring import Score, Scorer
 from model import audio
 from model.bundle import Bundle
 from model.datasets.layouts import Clip, find_background, find_clips
-from model.datasets.sounds import PIECE_S, Sound, class_labels, read_sounds
+from model.datasets.pieces import PIECE_S
+from model.datasets.sounds import Sound, class_labels, read_sounds
 from model.training.acoustics import add_noise, reverberate
 
 
 def read(clips: Sequence[Clip], bundle: Bundle) -> list[Sound]:
-    return read_sounds(clips, bundle.settings.front_end.sample_rate, lambda text: None)
+    return read_sounds(clips, bundle.settings.front_end.sample_rate)
 
 
 def pieces(clips: Sequence[Clip], bundle: Bundle) -> list[Sound]:

@@ -15,8 +15,8 @@ def write(root, *names):
         soundfile.write(root / name, np.random.default_rng(seed).normal(0, 0.1, 1600), 16_000)
 
 
-def read(root, *backgrounds, recipe="default", notify=print):
-    dataset = Dataset.find(root / "data", [root / name for name in backgrounds], notify)
+def read(root, *backgrounds, recipe="default"):
+    dataset = Dataset.find(root / "data", [root / name for name in backgrounds])
     return dataset.read_to_train(load_recipe(recipe), lambda *_: None)
 
 
@@ -41,20 +41,20 @@ def test_each_folder_of_a_background_is_a_kind(tmp_path):
     assert [sound.kind for sound in read(tmp_path, "town")] == ["", "town/", "town/music/", "town/music/"]
 
 
-def test_a_recipe_without_unknown_needs_two_classes_and_says_what_it_passes_over(tmp_path):
+def test_a_recipe_without_unknown_needs_two_classes_and_says_what_it_passes_over(tmp_path, caplog):
     write(tmp_path, "data/dog/a.wav", "data/unknown/b.wav")
     with pytest.raises(EarmarkError, match="too few classes"):
         read(tmp_path, recipe="baseline")
     write(tmp_path, "data/dog/a.wav", "data/unknown/b.wav", "data/cat/c.wav")
-    said = []
-    read(tmp_path, recipe="baseline", notify=said.append)
-    assert "Clips: cat (1), dog (1), unknown (1)." in said
-    assert "learns nothing" in said[-1]
+    caplog.set_level("INFO", "host")
+    read(tmp_path, recipe="baseline")
+    assert "Clips: cat (1), dog (1), unknown (1)." in caplog.messages
+    assert "learns nothing" in caplog.messages[-1]
 
 
-def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path):
+def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path, caplog):
     write(tmp_path, "data/a.wav", "data/b.wav")
     (tmp_path / "data/list.csv").write_text("filename,category\na.wav,dog\nb.wav,Dog\n")
-    said = []
-    read(tmp_path, notify=said.append)
-    assert any(text.startswith("dog and Dog") for text in said)
+    caplog.set_level("INFO", "host")
+    read(tmp_path)
+    assert any(text.startswith("dog and Dog") for text in caplog.messages)

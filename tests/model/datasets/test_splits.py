@@ -53,8 +53,7 @@ def test_every_fold_holds_clips_of_a_class():
     assert set(folds) == set(folds[:2])
 
 
-def test_a_class_from_one_recording_is_divided_with_a_warning():
-    said = []
-    divided = divide_lone_recordings([sound("fan", 0)] * 10, said.append)
+def test_a_class_from_one_recording_is_divided_with_a_warning(caplog):
+    divided = divide_lone_recordings([sound("fan", 0)] * 10)
     assert sorted(Counter(each.source for each in divided).values()) == [2] * 5
-    assert "fan" in said[0]
+    assert "fan" in caplog.messages[0]
