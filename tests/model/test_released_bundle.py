@@ -11,6 +11,6 @@ from tests.support.notes import chord
 
 def test_a_bundle_of_version_1_keeps_its_id_and_its_answers():
     bundle = Bundle.load(Path(__file__).parent / "fixtures/bundle-version-1")
-    assert (bundle.settings.format_version, model_id(bundle).hex()) == (1, "")
+    assert (bundle.settings.format_version, model_id(bundle).hex()) == (1, "a1750c7e71071fd8")
     decisions = Listener(bundle).hear(bundle.front_end().feed(chord(12)))
     assert verdict(bundle.settings.labels, decisions).label == "rain"
