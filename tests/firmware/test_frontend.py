@@ -14,7 +14,7 @@ from host.build.toolchain import Toolchain
 from model.bundle import Bundle
 from model.frontend import FrontEndSettings
 from model.training.filters import mel_filters
-from tools.benchmarks.frontend.emulated import EmulatedFrontEnd, to_pcm
+from tools.rigs.front_end import EmulatedFrontEnd, to_pcm
 
 SHIPPED = Bundle.load()
 RATE = SHIPPED.settings.front_end.sample_rate

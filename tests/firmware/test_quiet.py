@@ -5,7 +5,7 @@ import pytest
 
 from host.device.listener import Listener
 from model.bundle import Bundle
-from tools.benchmarks.frontend.emulated import EmulatedFrontEnd, to_pcm
+from tools.rigs.front_end import EmulatedFrontEnd, to_pcm
 
 BUNDLE = Bundle.load()
 RATE = BUNDLE.settings.front_end.sample_rate

@@ -11,7 +11,7 @@ from host.build.firmware import chip_flags
 from host.build.toolchain import Toolchain
 from host.virtual.bare_core import BareCore
 from model.bundle import Bundle
-from tools.benchmarks.frontend.emulated import WAIT_STATES, to_pcm
+from tools.rigs.front_end import WAIT_STATES, to_pcm
 
 BLOCK_SAMPLES = 256
 PRODUCT = f"""

@@ -19,7 +19,7 @@ from host.virtual.bare_core import BareCore
 from model import audio
 from model.bundle import Bundle
 from model.errors import EarmarkError
-from tools.benchmarks.frontend.emulated import to_pcm
+from tools.rigs.front_end import to_pcm
 
 BUNDLE = Bundle.load()
 RATE = BUNDLE.settings.front_end.sample_rate

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 from model.hrbf import HRBFRegressor, OnlineHRBFRegressor
 from model.hrbf.layer import Layer
-from tools.benchmarks.hrbf import FINE_LAYER, NOISE, SQUARE, errors, from_patch, sample
+from tools.rigs.surface import FINE_LAYER, NOISE, SQUARE, errors, from_patch, sample
 
 both = pytest.mark.parametrize("kind", [HRBFRegressor, OnlineHRBFRegressor])
 

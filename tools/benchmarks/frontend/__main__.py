@@ -15,7 +15,7 @@ from host.device.verdict import verdict
 from model import audio
 from model.bundle import Bundle
 from model.compiler import describe
-from tools.benchmarks.frontend.emulated import WAIT_STATES, EmulatedFrontEnd, to_pcm
+from tools.rigs.front_end import WAIT_STATES, EmulatedFrontEnd, to_pcm
 
 PEER_OPTIONS = (
     ("-O2", "-O3", "-Os"),

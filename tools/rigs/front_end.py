@@ -45,7 +45,7 @@ class EmulatedFrontEnd:
                 Path(folder, name).write_text(text, encoding="utf-8")
             generated = [Path(folder, name) for name in files if not name.endswith(".h")]
             self.core = BareCore.build(
-                [Path(__file__).with_name("driver.c"), *sources, *generated],
+                [Path(__file__).with_suffix(".c"), *sources, *generated],
                 ["driver_feed", "driver_reset"],
                 toolchain,
                 [*chip_flags(toolchain), f"-I{folder}", f"-DBLOCK_SAMPLES={BLOCK_SAMPLES}", *flags],

@@ -1,4 +1,4 @@
-/* Runs frontend.h on a block of samples, for emulated.py. */
+/* Runs frontend.h on a block of samples, for front_end.py. */
 #include <string.h>
 
 #include "frontend.h"
