@@ -145,10 +145,8 @@ def _parse_threshold(text: str) -> tuple[str, float | None]:
 @app.command()
 def events(port: Port = "auto", model: Model = None, json: Json = False, trace: Trace = False) -> None:
     """List the latest events that a board heard by itself."""
-    from host.device.standalone import read_state
-
     with connect(port, model, trace) as board:
-        name, heard, state = board.name, board.events(), read_state(board.link)
+        name, heard, state = board.name, board.events(), board.state()
     reset_at = datetime.now(UTC) - timedelta(milliseconds=state.uptime_ms)
     for event in heard:
         began = reset_at + timedelta(seconds=event.start)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from host.cli.console import notice, record
+from host.cli.console import record
 from host.cli.options import Device, Json, Model, Port, Side, Trace, Whose, connect
 
 if TYPE_CHECKING:
@@ -71,10 +71,10 @@ def teach(
         if label is not None:
             if paths:
                 lesson, progress, failed = teach_files(
-                    board, label, paths, notice, source is Side.BOARD, seconds or math.inf
+                    board, label, paths, source is Side.BOARD, seconds or math.inf
                 )
             else:
-                lesson, progress = teach_live(board, label, notice, source is Side.BOARD, device, seconds)
+                lesson, progress = teach_live(board, label, source is Side.BOARD, device, seconds)
             fields = {
                 "label": lesson.sound.name,
                 "examples": progress.examples,

@@ -2,11 +2,13 @@
 
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +16,7 @@ from numpy.typing import ArrayLike
 from host.build.firmware import build_firmware
 from host.device.config import Config
 from host.device.connect import AUTO, VIRTUAL, open_port, resolve_port
-from host.device.standalone import read_events, record
+from host.device.standalone import Watch, read_events, read_state, record, require_fast_link
 from host.device.stream import Stream
 from host.device.taught import TaughtSound, find_keys, read_sounds, track_names
 from host.device.verdict import Verdict, verdict
@@ -23,10 +25,13 @@ from host.link.description import Description, model_id
 from host.link.link import Link, Trace
 from host.link.messages import Decision, Event
 from host.link.port import LinkLost, Port
-from host.link.protocol import Identity, Message, Program, ResetCause
+from host.link.protocol import MICROPHONE_HZ, SETTLING_MS, Identity, Message, Program, ResetCause, State
 from model.audio import Samples, read_blocks
 from model.bundle import Bundle, DetectorSettings
 from model.errors import EarmarkError
+
+if TYPE_CHECKING:
+    from host.virtual.microphone import Room
 
 RECONNECT_S = 15.0
 _OTHER_PROGRAMS = {
@@ -94,6 +99,26 @@ class Board:
             return VIRTUAL
         return f"{self.identity.board.decode(errors='replace')}-{zlib.crc32(bytes(self.identity.serial)):08x}"
 
+    @property
+    def port_name(self) -> str:
+        return self.link.port.name
+
+    @property
+    def baud(self) -> int:
+        return self.link.port.baud
+
+    @property
+    def retries(self) -> int:
+        """How many requests have been sent again."""
+        return self.link.retries
+
+    def now(self) -> float:
+        """Seconds on the clock that the board's time follows. It asks the board nothing."""
+        return self.link.port.now()
+
+    def state(self) -> State:
+        return read_state(self.link)
+
     @cached_property
     def config(self) -> Config:
         """The settings that the board keeps. Change them, then call `save_config`."""
@@ -101,6 +126,10 @@ class Board:
 
     def save_config(self) -> None:
         self.config.write(self.link)
+
+    def forget_config(self) -> None:
+        """Drop what was not saved, so that `config` is read from the board again."""
+        vars(self).pop("config", None)
 
     @property
     def name(self) -> str:
@@ -125,7 +154,12 @@ class Board:
     @property
     def labels(self) -> list[str]:
         """The model's labels and then the taught ones: one for each of a decision's probabilities."""
-        return list(track_names(self.model.settings, self.taught).values())
+        return list(self.tracks.values())
+
+    @property
+    def tracks(self) -> dict[int, str]:
+        """The labels, by the numbers that the board gives them."""
+        return track_names(self.model.settings, self.taught)
 
     @property
     def reset_cause(self) -> str:
@@ -134,7 +168,29 @@ class Board:
     def stream(self, detector: DetectorSettings | None = None) -> Stream:
         """Start a stream of frames, which ends any other. `detector` replaces the model's settings."""
         self.refresh()
-        return Stream(self.link, self.model.settings, detector, track_names(self.model.settings, self.taught))
+        return Stream(self.link, self.model.settings, detector, self.tracks)
+
+    def watch(self) -> Watch:
+        """Have it listen through its own microphone, which ends any stream."""
+        return Watch(self.link, self.model.settings)
+
+    def require_fast_link(self) -> None:
+        require_fast_link(self.link)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether it has an emulated microphone, to `play` to."""
+        return self.port_name == VIRTUAL
+
+    def play(self, blocks: Iterable[Samples]) -> "Room":
+        """The sound starts once the microphone, which is about to be started, has settled."""
+        from host.virtual.microphone import Room
+        from host.virtual.port import VirtualPort
+
+        assert isinstance(self.link.port, VirtualPort)
+        room = Room(chain([np.zeros(MICROPHONE_HZ * SETTLING_MS // 1000, np.float32)], blocks))
+        self.link.port.chip.room = room
+        return room
 
     def listen(self, blocks: Iterable[Samples]) -> Iterator[Decision]:
         """The decisions on blocks of mono samples at the model's rate, as they come."""
@@ -190,6 +246,24 @@ class Board:
                 time.sleep(0.2)
         if bytes(self.identity.model_id) != expected:
             raise EarmarkError("The board came back with another model.", "run the command again.")
+
+    def changed_elsewhere(self) -> bool:
+        """Whether another command has changed a virtual board's flash since this one read it."""
+        return self.link.port.changed_elsewhere()
+
+    def reload(self) -> None:
+        """Start it afresh with that flash."""
+        self.link.port.reload()
+        self._greet()
+
+    @contextmanager
+    def hurried_when(self, asked: Callable[[], bool]) -> Iterator[None]:
+        """Once that is true, a board that does not answer is given up within a second."""
+        earlier, self.link.hurried = self.link.hurried, asked
+        try:
+            yield
+        finally:
+            self.link.hurried = earlier
 
     def close(self) -> None:
         """The board goes back to listening by itself."""

@@ -21,7 +21,7 @@ class Timeline:
     def __init__(self, settings: Settings, labels: Mapping[int, str] | None = None) -> None:
         """`labels` is needed if the board has been taught."""
         self._settings = settings
-        self._labels = labels or dict(enumerate(settings.labels))
+        self.labels = labels or dict(enumerate(settings.labels))
         self._latest: Decision | None = None
         self._active: dict[int, Event] = {}
         self._events = 0
@@ -41,7 +41,7 @@ class Timeline:
             self.skip(messages.FRAME_NUMBERS * messages.seconds_per_frame(self._settings))
         self._frame = frame
         decision = messages.read_decision(
-            payload, self._settings, self._labels, self._start_s, self._earlier_events
+            payload, self._settings, self.labels, self._start_s, self._earlier_events
         )
         self._latest = (
             replace(decision, events=tuple(map(self._track, decision.events)))

@@ -62,7 +62,7 @@ class Doctor:
             if (name, self._port) == (VIRTUAL, AUTO):
                 yield Finding("port", Health.MISSING, "no ST-LINK is plugged in, so the rest is emulated")
             else:
-                yield Finding("port", Health.OK, f"{name} opens, and runs at {board.link.port.baud} baud")
+                yield Finding("port", Health.OK, f"{name} opens, and runs at {board.baud} baud")
             yield Finding(
                 "board", Health.OK, f"{board.name}, model {board.model.name}, last reset: {board.reset_cause}"
             )

@@ -1,19 +1,18 @@
 """All that a board says about itself."""
 
 from host.device.board import Board
-from host.device.standalone import read_state
 from host.link.protocol import VERSION, Microphone
 
 
 def describe_board(board: Board) -> dict[str, object]:
-    identity, settings, state = board.identity, board.model.settings, read_state(board.link)
+    identity, settings, state = board.identity, board.model.settings, board.state()
     fault = {"fault_address": f"{identity.fault_address:#010x}"} if identity.fault_address else {}
     return {
         "board": board.name,
         "type": identity.board.decode(errors="replace"),
         "serial": bytes(identity.serial).hex(),
-        "port": board.link.port.name,
-        "baud": board.link.port.baud,
+        "port": board.port_name,
+        "baud": board.baud,
         "protocol": VERSION,
         "clock_hz": identity.clock_hz,
         "last_reset": board.reset_cause,

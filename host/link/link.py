@@ -37,6 +37,7 @@ FALLBACK_S = 1.25 * BAUD_FALLBACK_MS / 1000
 HELLO_PATIENCE_S = 2 * FALLBACK_S
 
 _MAY_HAVE_FALLEN_BACK_S = 0.9 * BAUD_FALLBACK_MS / 1000
+_HURRIED_PATIENCE_S = 0.7
 _SEQUENCES = 1 << 16
 _PROBE = bytes((index * 151 + 85) % 256 for index in range(CHUNK_BYTES))
 _PROBES = 4
@@ -73,6 +74,8 @@ class Link:
         self.port = port
         self.retries = 0
         """How many requests have been sent again."""
+        self.hurried: Callable[[], bool] = lambda: False
+        """Whether someone waits for the program to stop."""
         self._trace = trace
         self._decoder = framing.Decoder()
         # Replies left over from an earlier program must not pass for ours.
@@ -198,7 +201,7 @@ class Link:
             now = self.port.now()
             if oldest.reply:
                 break
-            if now - began > patience_s:
+            if now - began > patience_s or (now - began > _HURRIED_PATIENCE_S and self.hurried()):
                 raise LinkLost(
                     f"The board on {self.port.name} stopped answering.", "check its cable, or reset it."
                 )

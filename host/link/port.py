@@ -37,6 +37,13 @@ class Port(ABC):
     def reopen(self) -> None:  # noqa: B027
         """Find the board again, if it can be unplugged."""
 
+    def changed_elsewhere(self) -> bool:
+        """Whether another command has written the file that keeps a virtual board's store."""
+        return False
+
+    def reload(self) -> None:  # noqa: B027
+        """Power such a board up again, with what the file now holds."""
+
     def close(self) -> None:  # noqa: B027
         """Let go of whatever the port holds."""
 

@@ -1,9 +1,10 @@
 """The PC's microphone, as mono blocks at the model's rate."""
 
+import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -11,14 +12,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from host.listening.arriving import BACKLOG_S, STALLED_AFTER_S, TURN_S, Arriving
 from model.audio import Converter, Samples
 from model.errors import EarmarkError
 
+log = logging.getLogger(__name__)
+
 BLOCK_S = 0.02
-BACKLOG_S = 10.0
-"""How far the listener may fall behind before sound is lost."""
 MUTED_AFTER_S = 3.0
-_STALLED_AFTER_S = 3.0
 _RETRY_S = 0.5
 
 
@@ -119,18 +120,18 @@ def _open_stream(device: str | int | None, sample_rate: int) -> Any:
     )
 
 
-class Microphone:
+class Microphone(Arriving):
     """Iterate inside a `with`. Each block is all that has arrived, so a slow reader catches up."""
 
+    title = "the microphone"
+
     def __init__(
-        self, sample_rate: int, device: str | int | None = None, notify: Callable[[str], None] | None = None
+        self, sample_rate: int, device: str | int | None = None, patient: bool = False, block_s: float = 0.0
     ) -> None:
-        """With `notify`, which is told of trouble, an unplugged microphone gives empty blocks."""
-        self._sample_rate, self._device, self._notify = sample_rate, device, notify
-        self.lost_s = 0.0
-        """How much sound is missing before the latest block."""
-        self.present = True
-        self._muted_s = 0.0
+        """If `patient`, it waits for a microphone that is unplugged, and gives empty blocks meanwhile."""
+        self._sample_rate, self._device, self._patient = sample_rate, device, patient
+        self._fewest_blocks = max(1, round(block_s / BLOCK_S))
+        self._muted_s = self._stalled_s = 0.0
 
     def __enter__(self) -> Self:
         self._capture = _Capture(self._device, self._sample_rate)
@@ -149,10 +150,11 @@ class Microphone:
 
     def __iter__(self) -> Iterator[Samples]:
         while True:
-            blocks = self._take_blocks() if self.present else []
-            if not blocks:
+            blocks = self._take_blocks() if self.present else None
+            if blocks is None:
                 self._try_again()
                 self.skip_to_now()
+            if not blocks:
                 yield np.zeros(0, np.float32)
                 continue
             gaps = [index for index, block in enumerate(blocks) if index and block.overflowed]
@@ -169,30 +171,32 @@ class Microphone:
         pcm = np.concatenate([block.samples for block in blocks])
         was_muted_s = self._muted_s
         self._muted_s = 0.0 if pcm.any() else was_muted_s + len(pcm) / capture.rate
-        if self._notify and was_muted_s < MUTED_AFTER_S <= self._muted_s:
-            self._notify("The microphone gives pure silence. It may be muted, or closed to this terminal.")
+        if self._patient and was_muted_s < MUTED_AFTER_S <= self._muted_s:
+            log.warning("The microphone gives pure silence. It may be muted, or closed to this terminal.")
         return capture.converter.feed(pcm.astype(np.float32) / 32768)
 
-    def _take_blocks(self) -> list[_Block]:
-        """None at all if the microphone has gone."""
+    def _take_blocks(self) -> list[_Block] | None:
+        """None if the microphone has gone."""
         waiting = self._capture.blocks
         blocks: list[_Block] = []
         with suppress(queue.Empty):
-            for _ in range(max(1, waiting.qsize())):
-                if (block := waiting.get(timeout=_STALLED_AFTER_S)) is None:
-                    if blocks:
-                        waiting.put(None)
+            for _ in range(max(self._fewest_blocks, waiting.qsize())):
+                if (block := waiting.get(timeout=TURN_S)) is None:
+                    if not blocks:
+                        return None
+                    waiting.put(None)
                     break
                 blocks.append(block)
-        return blocks
+        self._stalled_s = 0.0 if blocks else self._stalled_s + TURN_S
+        return blocks if self._stalled_s < STALLED_AFTER_S else None
 
     def _try_again(self) -> None:
         closed, sounddevice = self._capture.close(), _sounddevice()
-        if not self._notify:
+        if not self._patient:
             raise EarmarkError("The microphone stopped.", "check that it is plugged in.")
         if self.present:
             self.present = False
-            self._notify("The microphone stopped. Waiting for it to come back.")
+            log.warning("The microphone stopped. Waiting for it to come back.")
             return
         time.sleep(_RETRY_S)
         with suppress(EarmarkError, sounddevice.PortAudioError):
@@ -200,5 +204,5 @@ class Microphone:
                 sounddevice._terminate()
                 sounddevice._initialize()
             self._capture = _Capture(self._device, self._sample_rate)
-            self.present = True
-            self._notify("The microphone is back.")
+            self.present, self._stalled_s = True, 0.0
+            log.warning("The microphone is back.")

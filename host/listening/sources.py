@@ -1,84 +1,155 @@
-"""Where the sound comes from: a file, the sample, the PC's microphone or the board's."""
+"""Where the sound comes from: a file, a pipe, a URL, the sample, the PC's microphone or the board's."""
 
+import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import chain, cycle
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from host.device.board import Board
-from host.link.protocol import MICROPHONE_HZ, SETTLING_MS
 from host.listening import sample as synthetic
-from host.listening.listen import Notify, listen_to_board, listen_to_host
+from host.listening.address import Address
+from host.listening.arriving import STALLED_AFTER_S
+from host.listening.ears import BoardEar, Ear, HostEar
+from host.listening.feed import Feed
 from host.listening.microphone import Microphone, microphone_name
-from host.outputs.update import Update
-from host.virtual.microphone import Room
-from host.virtual.port import VirtualPort
-from model.audio import Samples, read_blocks
+from host.listening.session import Session, Subscriber
+from model.audio import Counted, Samples, is_pipe, read_blocks
 from model.errors import EarmarkError
+
+log = logging.getLogger(__name__)
 
 _BLOCK_S, _PACED_BLOCK_S = 1.0, 0.1
 
 
 @dataclass(frozen=True)
 class Source:
-    """With neither a file nor the sample, a microphone."""
+    """With no file, URL or sample, a microphone."""
 
     file: Path | None = None
+    url: str | None = field(default=None, repr=False)
     sample: bool = False
     on_board: bool = False
     """The chip makes the frames: from its own microphone, or from samples that it is sent."""
     device: str | None = None
     seconds: float = math.inf
+    looped: bool = False
+    """The sample is played for ever, as a live source."""
+    block_s: float = 0.0
+    """Live sound is gathered for this long before it is heard, which saves CPU time and adds delay."""
 
-
-@dataclass(frozen=True)
-class Listening:
-    title: str
-    updates: Iterator[Update]
-    live: bool = False
+    @property
+    def is_pipe(self) -> bool:
+        return self.file is not None and is_pipe(self.file)
 
 
 @contextmanager
 def open_source(
-    board: Board, source: Source, paced: bool, interrupted: Callable[[], bool], notify: Notify
-) -> Iterator[Listening]:
+    board: Board, source: Source, paced: bool = False, interrupted: Callable[[], bool] = lambda: False
+) -> Iterator[Session]:
     """A recording is heard as fast as the board can, unless it is `paced` for someone to watch."""
-    rate = board.model.settings.front_end.sample_rate
-
-    def finished(time_s: float) -> bool:
-        return interrupted() or time_s >= source.seconds
-
-    if source.file or source.sample:
-        whole = read_blocks(source.file, rate) if source.file else [synthetic.synthesise(rate)]
-        blocks = _first_seconds(whole, source.seconds, rate, _PACED_BLOCK_S if paced else _BLOCK_S)
-        failures: list[EarmarkError] = []
-        # An unreadable file fails here, before any output is made.
-        blocks = chain([next(blocks)], _until_failure(blocks, failures))
-        if source.on_board and board.is_virtual:
-            room = play_to_virtual_board(board, blocks)
-            updates = listen_to_board(board, lambda _: interrupted() or room.fallen_silent, notify)
+    with ExitStack() as stack:
+        if source.url or source.is_pipe or source.looped:
+            heard = stack.enter_context(_feed(board, source, interrupted))
+        elif source.file or source.sample:
+            heard = stack.enter_context(_recording(board, source, paced))
+        elif source.on_board and source.device is None:
+            heard = _board_microphone(board, source)
         else:
-            updates = listen_to_host(board, blocks, finished, notify, source.on_board)
-        yield Listening(
-            str(source.file or synthetic.DESCRIPTION), _in_real_time(updates) if paced else updates
-        )
-        if failures:
-            raise failures[0]
-    elif source.on_board and source.device is None:
-        if board.is_virtual:
-            raise EarmarkError(
-                "The virtual board's microphone hears only what it is played.", "give a file, or --sample."
+            microphone = stack.enter_context(Microphone(_rate(board), source.device, True, source.block_s))
+            ear = HostEar(board, microphone, source.on_board, source.seconds)
+            heard = _Heard(
+                ear, f"the microphone {microphone_name(source.device)}", True, _after(source.seconds)
             )
-        yield Listening("the board's microphone", listen_to_board(board, finished, notify), live=True)
+        session = Session(board, heard.ear, heard.title, heard.live, interrupted, heard.until)
+        if source.sample:
+            session.tags["synthetic"] = True
+        if paced and not heard.live:
+            session.subscribe(_in_real_time())
+        yield session
+
+
+class _Heard(NamedTuple):
+    ear: Ear
+    title: str
+    live: bool
+    until: Callable[[float], bool]
+
+
+def _rate(board: Board) -> int:
+    return board.model.settings.front_end.sample_rate
+
+
+def _after(seconds: float) -> Callable[[float], bool]:
+    return lambda time_s: time_s >= seconds
+
+
+def _board_microphone(board: Board, source: Source) -> _Heard:
+    if board.is_virtual:
+        raise EarmarkError(
+            "The virtual board's microphone hears only what it is played.", "give a file, or --sample."
+        )
+    return _Heard(BoardEar(board), "the board's microphone", True, _after(source.seconds))
+
+
+@contextmanager
+def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
+    rate, title = _rate(board), str(source.file or synthetic.DESCRIPTION)
+    whole = Counted(read_blocks(source.file, rate) if source.file else [synthetic.synthesise(rate)], rate)
+    blocks: Iterator[Samples] = _first_seconds(
+        whole, source.seconds, rate, _PACED_BLOCK_S if paced else _BLOCK_S
+    )
+    failures: list[EarmarkError] = []
+    # An unreadable file fails here, before any output is made.
+    blocks = chain([next(blocks)], _until_failure(blocks, failures))
+    if source.on_board and board.has_room:
+        room = board.play(blocks)
+        yield _Heard(BoardEar(board), title, False, lambda _: room.fallen_silent)
     else:
-        with Microphone(rate, source.device, notify) as microphone:
-            updates = listen_to_host(board, microphone, finished, notify, source.on_board)
-            yield Listening(f"the microphone {microphone_name(source.device)}", updates, live=True)
+        yield _Heard(HostEar(board, blocks, source.on_board), title, False, lambda _: False)
+    if failures:
+        raise failures[0]
+    if whole.seconds < source.seconds:
+        try:
+            whole.check_long_enough(source.file)
+        except EarmarkError as error:
+            log.warning("%s", error)
+
+
+@contextmanager
+def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iterator[_Heard]:
+    rate = _rate(board)
+    address = Address.parse(source.url) if source.url else None
+    if address:
+        title = str(address)
+    else:
+        title = "standard input" if str(source.file) == "-" else str(source.file or synthetic.DESCRIPTION)
+
+    def read() -> Generator[Samples, None, None]:
+        if address:
+            return read_blocks(address.secret, rate, STALLED_AFTER_S, title)
+        return read_blocks(source.file, rate) if source.file else _loop(rate, source.block_s)
+
+    surely_live = address.is_always_live if address else source.looped
+    feed = Feed(read, title, rate, bool(address), surely_live, source.block_s, interrupted)
+    with feed:
+        yield _Heard(
+            HostEar(board, feed, source.on_board, source.seconds), title, feed.live, _after(source.seconds)
+        )
+    if feed.failure:
+        raise feed.failure
+
+
+def _loop(sample_rate: int, block_s: float) -> Generator[Samples, None, None]:
+    whole, due_at = synthetic.synthesise(sample_rate), time.monotonic()
+    for block in cycle(_first_seconds([whole], math.inf, sample_rate, block_s or _PACED_BLOCK_S)):
+        due_at += len(block) / sample_rate
+        time.sleep(max(0.0, due_at - time.monotonic()))
+        yield block
 
 
 def _until_failure(blocks: Iterable[Samples], failures: list[EarmarkError]) -> Iterator[Samples]:
@@ -89,19 +160,9 @@ def _until_failure(blocks: Iterable[Samples], failures: list[EarmarkError]) -> I
         failures.append(error)
 
 
-def _in_real_time(updates: Iterable[Update]) -> Iterator[Update]:
+def _in_real_time() -> Subscriber:
     began = time.monotonic()
-    for update in updates:
-        time.sleep(max(0.0, began + update.time - time.monotonic()))
-        yield update
-
-
-def play_to_virtual_board(board: Board, blocks: Iterable[Samples]) -> Room:
-    """The sound starts once the microphone, which is about to be started, has settled."""
-    assert isinstance(board.link.port, VirtualPort)
-    room = Room(chain([np.zeros(MICROPHONE_HZ * SETTLING_MS // 1000, np.float32)], blocks))
-    board.link.port.chip.room = room
-    return room
+    return lambda update: time.sleep(max(0.0, began + update.time - time.monotonic()))
 
 
 def _first_seconds(

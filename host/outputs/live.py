@@ -17,7 +17,7 @@ from rich.text import Text
 from host.device.board import Board
 from host.link.messages import Decision, Event, seconds_per_frame
 from host.outputs.events import one_line
-from host.outputs.update import Update
+from host.outputs.update import Profile, Update
 from model.frontend import Floats
 
 WIDTH, SPECTROGRAM_ROWS, LIST_ROWS = 80, 10, 5
@@ -41,7 +41,6 @@ _GREYS = " .:-=+*#%@"
 class LiveView:
     def __init__(self, board: Board, title: str, console: Console) -> None:
         self._board, self._title = board, one_line(title)
-        self._name, self._labels = one_line(board.name), board.labels
         settings = board.model.settings
         self._step_s = settings.step_frames * seconds_per_frame(settings)
         self._frames_per_column = max(1, round(SPAN_S / WIDTH / seconds_per_frame(settings)))
@@ -49,7 +48,7 @@ class LiveView:
         self._columns: deque[Floats] = deque(maxlen=WIDTH)
         self._events: dict[int, Event] = {}
         self._decision: Decision | None = None
-        self._update = Update(0.0, [])
+        self._update = Update(0.0, [], profile=Profile.of(board))
         self._level_db = float(QUIETEST_DB)
         self._drawn_at = 0.0
         self._live = Live(console=console, auto_refresh=False, get_renderable=self._render)
@@ -62,15 +61,16 @@ class LiveView:
         self._live.stop()
 
     def add(self, update: Update) -> None:
+        if update.profile.labels != self._update.profile.labels:
+            self._decision = None
         self._update = update
         self._decision = update.decisions[-1] if update.decisions else self._decision
         self._events |= {event.id: event for event in update.events}
         self._events = dict(list(self._events.items())[-LIST_ROWS:])
         if update.frames is not None and len(update.frames.values):
-            self._level_db = float(update.frames.level_db.max())
             self._add_columns(update.frames.values)
-        elif update.decisions:
-            self._level_db = update.decisions[-1].level_db
+        if (level_db := update.level_db) is not None:
+            self._level_db = level_db
         if update.lost or time.monotonic() - self._drawn_at >= _REFRESH_S:
             self._drawn_at = time.monotonic()
             self._live.refresh()
@@ -109,7 +109,7 @@ class LiveView:
             Group(
                 _line(
                     ("Earmark", "bold"),
-                    f"  {self._name:.24}  ",
+                    f"  {one_line(self._update.profile.name):.24}  ",
                     (f"{self._load()}  ", "dim"),
                     self._link_state(),
                 ),
@@ -130,12 +130,9 @@ class LiveView:
         return f"load {share:.1%}{' estimated' if self._board.is_virtual else ''}"
 
     def _link_state(self) -> tuple[str, str]:
-        link = self._board.link
-        return (
-            ("unplugged", "bold red")
-            if self._update.lost
-            else (f"{link.port.baud} baud, {link.retries} retries", "green")
-        )
+        if self._update.lost:
+            return "disconnected", "bold red"
+        return f"{self._board.baud} baud, {self._board.retries} retries", "green"
 
     def _spectrogram(self) -> RenderableType:
         if not self._columns:
@@ -158,15 +155,16 @@ class LiveView:
         return picture
 
     def _bars(self) -> RenderableType:
-        shares = self._decision.probabilities if self._decision else np.zeros(len(self._labels))
+        labels = self._update.profile.labels
+        shares = self._decision.probabilities if self._decision else np.zeros(len(labels))
         return Group(
             *(
                 _row(
-                    (15, _line(one_line(self._labels[index]))),
+                    (15, _line(one_line(labels[index]))),
                     (0, Bar(1, 0, float(shares[index]), color="cyan")),
                     (4, Text(f"{shares[index]:4.0%}")),
                 )
-                for index in np.argsort(-shares[: len(self._labels)], kind="stable")[:LIST_ROWS]
+                for index in np.argsort(-shares[: len(labels)], kind="stable")[:LIST_ROWS]
             )
         )
 

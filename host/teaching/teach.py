@@ -1,5 +1,6 @@
 """Teaching a board from files or a microphone."""
 
+import logging
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,10 +10,11 @@ from host.lesson import Lesson, Progress
 from host.link.port import LinkLost
 from host.link.protocol import TaughtKind
 from host.listening.classify import expand
-from host.listening.listen import Notify
 from host.listening.sources import Source, open_source
 from model.bundle import SILENCE
 from model.errors import EarmarkError
+
+log = logging.getLogger(__name__)
 
 PATIENCE_S = 30.0
 """How long a live lesson waits for enough, and how much of a background it takes."""
@@ -23,7 +25,6 @@ def teach_files(
     board: Board,
     label: str,
     paths: Iterable[Path],
-    notify: Notify,
     on_board: bool = False,
     seconds: float = math.inf,
 ) -> tuple[Lesson, Progress, int]:
@@ -33,19 +34,17 @@ def teach_files(
         try:
             if fault:
                 raise fault
-            with open_source(
-                board, Source(file, on_board=on_board, seconds=seconds), False, lambda: False, notify
-            ) as source:
-                labels = {decision.label for update in source.updates for decision in update.decisions}
+            with open_source(board, Source(file, on_board=on_board, seconds=seconds)) as source:
+                labels = {decision.label for update in source.updates() for decision in update.decisions}
         except LinkLost:
             raise
         except EarmarkError as error:
-            notify(str(error))
+            log.warning("%s", error)
             failed += 1
             continue
         heard += 1
         if labels == {SILENCE}:
-            notify(f"{file} holds only silence.")
+            log.warning("%s holds only silence.", file)
     if not heard:
         raise EarmarkError("There is no audio to learn from.", "give audio files, or folders that hold some.")
     return lesson, lesson.learn(), failed
@@ -54,7 +53,6 @@ def teach_files(
 def teach_live(
     board: Board,
     label: str,
-    notify: Notify,
     on_board: bool = False,
     device: str | None = None,
     seconds: float | None = None,
@@ -70,19 +68,19 @@ def teach_live(
     def has_enough() -> bool:
         return awaited and progress.enough and progress.stands_out
 
-    with open_source(board, microphone, False, has_enough, notify) as source:
+    with open_source(board, microphone, interrupted=has_enough) as source:
         task = (
             "Make the sound three times, with a pause after each."
             if awaited
             else f"This takes {limit_s:g} s."
         )
-        notify(f"Listening to {source.title}. {task}")
-        for update in source.updates:
+        log.info("Listening to %s. %s", source.title, task)
+        for update in source.updates():
             if update.time >= asked_s + _ASK_EVERY_S and not has_enough():
                 progress, asked_s = lesson.progress(), update.time
                 if awaited and progress.stands_out and progress.examples != told:
                     told = progress.examples
-                    notify(f"Examples heard: {told}.")
+                    log.info("Examples heard: %d.", told)
     if awaited and not lesson.progress().stands_out:
         raise EarmarkError(
             f"No sound stood out from the background in {limit_s:g} s, so nothing was learned.",

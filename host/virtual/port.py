@@ -45,6 +45,13 @@ class VirtualPort(Port):
     def set_baud(self, baud: int) -> None:
         self.baud = self.chip.wire.baud = baud
 
+    def changed_elsewhere(self) -> bool:
+        return self._store_file is not None and _read_store(self._store_file) != self._saved
+
+    def reload(self) -> None:
+        self.chip.store.data[:] = self._saved = _read_store(self._store_file)
+        self.chip.power_cycle()
+
     def _save(self, file: Path) -> None:
         """Before the reply that says it is done, and never over what another command has written."""
         from filelock import FileLock

@@ -239,17 +239,17 @@ def test_a_bang_does_not_take_over_a_live_lesson(board, monkeypatch):
     ring, bang = chord(21, 24, seconds=0.3, pause_s=1) / 4, 4 * chord(28, seconds=0.1, pause_s=1)
     monkeypatch.setattr(Board, "is_virtual", False)
     board.link.port.chip.room = Room([chord(), ring, bang, *[ring] * 20])
-    assert teach_live(board, "bell", print, on_board=True)[1].enough
+    assert teach_live(board, "bell", on_board=True)[1].enough
     assert (hears(board, ring), hears(board, bang)) == ("bell", "unknown")
 
 
 def test_a_live_lesson_stops_at_enough_and_refuses_a_room_with_nothing_in_it(board, monkeypatch):
-    chip, told = board.link.port.chip, []
+    chip = board.link.port.chip
     monkeypatch.setattr(Board, "is_virtual", False)
     chip.room = Room([chord(27, seconds=40)])
     with pytest.raises(EarmarkError, match="No sound stood out"):
-        teach_live(board, "bell", told.append, on_board=True)
+        teach_live(board, "bell", on_board=True)
     chip.room, began = Room([chord(), *[chord(21, 24, seconds=0.3, pause_s=1)] * 20]), chip.seconds
-    assert teach_live(board, "bell", told.append, on_board=True)[1].enough
+    assert teach_live(board, "bell", on_board=True)[1].enough
     assert chip.seconds - began < 7
     assert hears(board, BELL) == "bell"

@@ -123,6 +123,6 @@ def plugged_in(path, port):
     socket.plug()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(serial, "serial_for_url", socket.open)
-        for module in ("device.board", "link.serial_port", "flashing.flash", "listening.listen"):
+        for module in ("device.board", "link.serial_port", "flashing.flash"):
             patch.setattr(f"host.{module}.time", socket)
         yield socket

@@ -13,9 +13,10 @@ import typer
 from host.build.firmware import build_for_pc
 from host.device.board import Board
 from host.device.listener import PcPort
-from host.listening.listen import listen_to_host
+from host.listening.ears import HostEar
 from host.listening.sample import synthesise
-from host.outputs.events import EventWriter, Format, event_record
+from host.listening.session import Session
+from host.outputs.events import EventWriter, Format
 from model.bundle import Bundle
 
 HOUR_S = 3600
@@ -30,9 +31,10 @@ def main(hours: int = 24, virtual: bool = False) -> None:
     events = 0
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         writer = EventWriter(nowhere, Format.JSONL)
-        for update in listen_to_host(board, blocks, lambda time_s: time_s >= hours * HOUR_S, print):
+        session = Session(board, HostEar(board, blocks), until=lambda time_s: time_s >= hours * HOUR_S)
+        session.subscribe(writer.add)
+        for update in session.updates():
             for event in update.events:
-                writer.write(event_record(event, "day"))
                 events = event.id
             if update.time >= (len(memory) + 1) * HOUR_S:
                 memory.append(psutil.Process().memory_info().rss / 2**20)

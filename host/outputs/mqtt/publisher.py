@@ -1,7 +1,7 @@
 """Publishing from a thread of its own, so that no broker can stall the listening."""
 
 import json
-import ssl
+import logging
 import threading
 import time
 from collections import deque
@@ -9,22 +9,20 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
-from paho.mqtt.reasoncodes import ReasonCode
-
-from host.outputs.mqtt.broker import CA_FILE, PASSWORD, USERNAME, Broker
+from host.outputs.mqtt.broker import Broker
+from host.outputs.mqtt.connection import PATIENCE_S, Connection
 from host.outputs.mqtt.topics import OFFLINE, ONLINE, Topics
 from model.errors import EarmarkError
+
+log = logging.getLogger(__name__)
 
 BACKLOG = 1000
 """How many starts and ends wait for the broker. Beyond that the oldest are dropped."""
 LATE_S = 5.0
 """A record that has waited longer than this, or through an outage, is late."""
-PATIENCE_S = 5.0
 RETRY_S = 1.0
-_KEEPALIVE_S = 15
-_TURN_S = 0.02
-_CREDENTIALS_REFUSED = ("Not authorized", "Bad user name or password")
+_HURRIED_S = 0.5
+_LOOK_EVERY_S = 0.05
 
 
 class _Waiting(NamedTuple):
@@ -32,87 +30,37 @@ class _Waiting(NamedTuple):
     since: float
 
 
-class _Connection:
-    """One client for each connection: paho would resend an old client's messages as if they were fresh."""
-
-    def __init__(self, broker: Broker, topics: Topics) -> None:
-        self._broker, self._topics = broker, topics
-        self._announcements = topics.announcements()
-        self._answer: ReasonCode | None = None
-        self._client = broker.client(f"earmark-{topics.node}")
-        self._client.connect_timeout = PATIENCE_S
-        self._client.will_set(topics.status, OFFLINE, qos=1, retain=True)
-        self._client.on_connect = self._note_answer
-        self._client.on_message = self._withdraw_stale_sensor
-
-    def open(self) -> None:
-        try:
-            self._client.connect(self._broker.host, self._broker.port, _KEEPALIVE_S)
-        except ssl.SSLCertVerificationError as error:
-            raise EarmarkError(
-                f"The broker at {self._broker} cannot be trusted: {error.verify_message}.",
-                f"if your own authority signed its certificate, name that file in {CA_FILE}.",
-            ) from error
-        self._turn_until(lambda: self._answer is not None)
-        for topic, sensor in self._announcements.items():
-            self.publish(topic, sensor, retain=True)
-        self._client.subscribe(self._topics.discovery("+"))
-
-    def publish(self, topic: str, payload: str, retain: bool = False) -> None:
-        """Returns once the broker has it."""
-        message: MQTTMessageInfo = self._client.publish(topic, payload, qos=1, retain=retain)
-        self._turn_until(lambda: not message.rc and message.is_published())
-
-    def turn(self) -> None:
-        failed = self._client.loop(_TURN_S)
-        if self._answer is not None and self._answer.getName() in _CREDENTIALS_REFUSED:
-            raise EarmarkError(
-                f"The broker at {self._broker} refused the credentials.", f"check {USERNAME} and {PASSWORD}."
-            )
-        if failed:
-            raise ConnectionError("the connection was closed")
-
-    def close(self, politely: bool) -> None:
-        """Unless politely, the broker publishes the will."""
-        if politely:
-            self._client.disconnect()
-        elif socket := self._client.socket():
-            socket.close()
-
-    def _turn_until(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_S
-        while not done():
-            self.turn()
-            if time.monotonic() > deadline and not done():
-                raise TimeoutError("it does not answer")
-
-    def _note_answer(
-        self, _client: Client, _data: None, _flags: ConnectFlags, reason: ReasonCode, *_: object
-    ) -> None:
-        self._answer = reason
-
-    def _withdraw_stale_sensor(self, client: Client, _data: None, message: MQTTMessage) -> None:
-        if message.payload and message.topic not in self._announcements:
-            client.publish(message.topic, "", qos=1, retain=True)
-
-
 class Publisher:
-    def __init__(self, broker: Broker, topics: Topics, notify: Callable[[str], None]) -> None:
-        self._broker, self._topics, self._notify = broker, topics, notify
+    def __init__(
+        self,
+        broker: Broker,
+        topics: Topics,
+        interrupted: Callable[[], bool] = lambda: False,
+        patient: bool = False,
+    ) -> None:
+        """If `patient`, even a broker that refuses us is waited for in the background."""
+        self._broker, self._interrupted = broker, interrupted
+        self.trouble = ""
+        """Why the broker cannot be reached, while it cannot."""
+        self.topics = topics
+        """Replace them to have the sensors announced again."""
+        self.levels_db: deque[float] = deque(maxlen=1)
         self.available = True
-        """Whether the board is there."""
+        """Whether the board and the source are there."""
         self._lock = threading.Lock()
         self._waiting: deque[_Waiting] = deque(maxlen=BACKLOG)
         self._sounding: set[object] = set()
-        self._dropped = 0
+        self._dropped = self._denied = 0
         self._refusal: EarmarkError | None = None
-        self._tried, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+        self._tried, self._closing, self._closed = threading.Event(), threading.Event(), threading.Event()
+        if patient:
+            self._tried.set()
+        self._thread = threading.Thread(target=self._run, name=threading.current_thread().name, daemon=True)
 
     def __enter__(self) -> Self:
         """A broker that is down is waited for in the background. One that refuses us is an error."""
         self._thread.start()
-        self._tried.wait(PATIENCE_S)
+        self._wait(self._tried, PATIENCE_S)
         if self._refusal:
             self._closing.set()
             raise self._refusal
@@ -120,11 +68,16 @@ class Publisher:
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
-        self._thread.join(2 * PATIENCE_S)
+        self._wait(self._closed, 2 * PATIENCE_S)
         if lost := len(self._waiting) + self._dropped:
             raise EarmarkError(
                 f"{lost} starts and ends never reached the broker at {self._broker}.",
                 "check that it is running.",
+            )
+        if self._denied:
+            raise EarmarkError(
+                f"The broker at {self._broker} denied {self._denied} starts and ends.",
+                f"let this user write to earmark/{self.topics.node}/# in its access control list.",
             )
 
     def publish(self, record: Mapping[str, object]) -> None:
@@ -135,16 +88,28 @@ class Publisher:
             self._dropped += len(self._waiting) == BACKLOG
             self._waiting.append(_Waiting(record, time.monotonic()))
 
+    def _wait(self, done: threading.Event, patience_s: float) -> None:
+        deadline = time.monotonic() + patience_s
+        while not done.wait(_LOOK_EVERY_S) and time.monotonic() < deadline:
+            if self._interrupted():
+                deadline = min(deadline, time.monotonic() + _HURRIED_S)
+
+    def _run(self) -> None:
+        try:
+            self._keep_connected()
+        finally:
+            self._closed.set()
+
     def _keep_connected(self) -> None:
-        trouble, late_before = "", 0.0
+        late_before = 0.0
         while True:
             last_try = self._closing.is_set()
-            connection = _Connection(self._broker, self._topics)
+            connection = Connection(self._broker, self.topics)
             try:
                 connection.open()
-                if trouble:
-                    self._notify(f"The broker at {self._broker} is back.")
-                    trouble, late_before = "", time.monotonic()
+                if self.trouble:
+                    log.warning("The broker at %s is back.", self._broker)
+                    self.trouble, late_before = "", time.monotonic()
                 self._tried.set()
                 self._serve(connection, late_before)
                 connection.close(politely=True)
@@ -152,10 +117,12 @@ class Publisher:
             except (OSError, UnicodeError, EarmarkError) as error:
                 if isinstance(error, EarmarkError) and not self._tried.is_set():
                     self._refusal, last_try = error, True
-                elif not trouble:
-                    trouble = str(error).partition("\n")[0].rstrip(".")
-                    self._notify(
-                        f"Cannot reach the broker at {self._broker}: {trouble}. Events will wait for it."
+                elif not self.trouble:
+                    self.trouble = str(error).partition("\n")[0].rstrip(".")
+                    log.warning(
+                        "Cannot reach the broker at %s: %s. Events will wait for it.",
+                        self._broker,
+                        self.trouble,
                     )
                 self._tried.set()
                 with suppress(OSError):
@@ -164,7 +131,7 @@ class Publisher:
                 return
             self._closing.wait(RETRY_S)
 
-    def _serve(self, connection: _Connection, late_before: float) -> None:
+    def _serve(self, connection: Connection, late_before: float) -> None:
         shown: dict[str, str] = {}
 
         def show(topic: str, state: str) -> None:
@@ -173,22 +140,26 @@ class Publisher:
                 shown[topic] = state
 
         def show_present() -> None:
-            for label in self._topics.labels:
-                show(self._topics.sound(label), "ON" if label in self._sounding else "OFF")
-            show(self._topics.status, ONLINE if self.available else OFFLINE)
+            for label in connection.topics.labels:
+                show(self.topics.sound(label), "ON" if label in self._sounding else "OFF")
+            show(self.topics.status, ONLINE if self.available else OFFLINE)
 
         # A sensor that is retained as on must be off before it becomes available, or it would trigger.
-        for label in self._topics.labels:
-            show(self._topics.sound(label), "OFF")
-        show(self._topics.status, ONLINE)
+        for label in self.topics.labels:
+            show(self.topics.sound(label), "OFF")
+        show(self.topics.status, ONLINE if self.available or self._waiting else OFFLINE)
         while self._waiting or not self._closing.is_set():
+            connection.announce(self.topics)
             if not self._waiting:
                 show_present()
+                if self.levels_db:
+                    connection.publish(self.topics.level, f"{self.levels_db.pop():.1f}")
                 connection.turn()
                 continue
             first = self._waiting[0]
             late = first.since < max(late_before, time.monotonic() - LATE_S)
-            connection.publish(self._topics.events(late), json.dumps({**first.record, "late": late}))
+            payload = json.dumps({**first.record, "late": late})
+            self._denied += not connection.publish(self.topics.events(late), payload)
             with self._lock:
                 if self._waiting[0] is first:
                     self._waiting.popleft()
@@ -196,10 +167,10 @@ class Publisher:
                     self._dropped -= 1
                 dropped, self._dropped = self._dropped, 0
             if dropped:
-                self._notify(f"The oldest {dropped} starts and ends were dropped while the broker was away.")
+                log.warning("The oldest %d starts and ends were dropped while the broker was away.", dropped)
             if not late:
                 show(
-                    self._topics.sound(str(first.record["label"])),
+                    self.topics.sound(str(first.record["label"])),
                     "ON" if first.record["event"] == "start" else "OFF",
                 )
         self.available = False

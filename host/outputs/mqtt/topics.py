@@ -23,6 +23,7 @@ class Topics:
     name: str
     model: str
     labels: Sequence[str]
+    has_level: bool = False
 
     @property
     def status(self) -> str:
@@ -34,28 +35,37 @@ class Topics:
     def sound(self, label: str) -> str:
         return f"earmark/{self.node}/sound/{slug(label)}"
 
-    def discovery(self, object_id: str) -> str:
-        return f"homeassistant/binary_sensor/earmark_{self.node}/{object_id}/config"
+    @property
+    def level(self) -> str:
+        return f"earmark/{self.node}/level"
+
+    def discovery(self, component: str, object_id: str) -> str:
+        return f"homeassistant/{component}/earmark_{self.node}/{object_id}/config"
 
     def announcements(self) -> dict[str, str]:
-        """A binary sensor for each label, by its discovery topic."""
+        """Each sensor, by its discovery topic."""
         device = {
             "identifiers": [f"earmark_{self.node}"],
             "name": self.name,
             "manufacturer": "Earmark",
             "model": self.model,
         }
-        return {
-            self.discovery(slug(label)): json.dumps(
-                {
-                    "name": label,
-                    "unique_id": f"earmark_{self.node}_{slug(label)}",
-                    "device_class": "sound",
-                    "state_topic": self.sound(label),
-                    "availability_topic": self.status,
-                    "device": device,
-                    "origin": {"name": "Earmark"},
-                }
-            )
+        sensors = {
+            self.discovery("binary_sensor", slug(label)): {
+                "name": label,
+                "unique_id": f"earmark_{self.node}_{slug(label)}",
+                "device_class": "sound",
+                "state_topic": self.sound(label),
+            }
             for label in self.labels
         }
+        if self.has_level:
+            sensors[self.discovery("sensor", "level")] = {
+                "name": "Level",
+                "unique_id": f"earmark_{self.node}_level",
+                "unit_of_measurement": "dBFS",
+                "state_class": "measurement",
+                "state_topic": self.level,
+            }
+        common = {"availability_topic": self.status, "device": device, "origin": {"name": "Earmark"}}
+        return {topic: json.dumps({**sensor, **common}) for topic, sensor in sensors.items()}

@@ -18,11 +18,11 @@ from host.build.firmware import build_firmware, build_for_pc
 from host.device.board import Board
 from host.device.listener import PcPort
 from host.listening import microphone
-from host.listening.listen import listen_to_board, listen_to_host
 from host.listening.microphone import Microphone, microphone_name
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
 from model.errors import EarmarkError
+from tests.support.listening import listen_to_board, listen_to_host
 from tests.support.ports import plugged_in
 from tests.support.tones import RATE, ended, sound
 
@@ -47,7 +47,8 @@ def portaudio(monkeypatch):
 
     monkeypatch.setattr(microphone, "time", SimpleNamespace(monotonic=lambda: clock.seconds, sleep=sleep))
     monkeypatch.setattr(microphone, "BACKLOG_S", 0.1)
-    monkeypatch.setattr(microphone, "_STALLED_AFTER_S", 600)
+    monkeypatch.setattr(microphone, "TURN_S", 600)
+    monkeypatch.setattr(microphone, "STALLED_AFTER_S", 600)
 
     class InputStream:
         def __init__(self, rate, device, channels, dtype):
@@ -94,17 +95,17 @@ def portaudio(monkeypatch):
     return script
 
 
-def hear(board, until):
+def hear(board, notices, until):
     """Listens until so many events have ended."""
-    notices, decisions = [], []
+    decisions = []
 
     def finished(time_s):
         return len(ended(decisions)) >= until or time_s > 10
 
-    with Microphone(RATE, notify=notices.append) as source:
-        for update in listen_to_host(board, source, finished, notices.append):
+    with Microphone(RATE, patient=True) as source:
+        for update in listen_to_host(board, source, finished):
             decisions += update.decisions
-    return ended(decisions), " ".join(notices)
+    return ended(decisions), " ".join(notices())
 
 
 def test_a_microphone_that_refuses_16_khz_mono_is_resampled(portaudio):
@@ -119,19 +120,19 @@ def test_a_microphone_that_refuses_16_khz_mono_is_resampled(portaudio):
 
 @pytest.mark.parametrize(("quiet_s", "told"), [(0.3, False), (4, True)], ids=["a late start", "muted"])
 def test_pure_silence_gives_no_event_and_is_mentioned_if_it_lasts(
-    portaudio, open_board, tones, quiet_s, told
+    portaudio, open_board, tones, notices, quiet_s, told
 ):
     portaudio += [(quiet_s, None), (1, "rain")]
-    (event,), notices = hear(open_board(tones), until=1)
+    (event,), said = hear(open_board(tones), notices, until=1)
     assert (event.label, event.start) == ("rain", pytest.approx(quiet_s, abs=0.15))
-    assert ("pure silence" in notices) == told
+    assert ("pure silence" in said) == told
 
 
-def test_an_overflow_is_reported_and_listening_goes_on(portaudio, open_board, tones):
+def test_an_overflow_is_reported_and_listening_goes_on(portaudio, open_board, tones, notices):
     portaudio += [(2, "rain"), "overflow", (2, "bark")]
-    events, notices = hear(open_board(tones), until=2)
+    events, said = hear(open_board(tones), notices, until=2)
     assert [(event.id, event.label) for event in events] == [(1, "rain"), (2, "bark")]
-    assert "Lost 0." in notices
+    assert "Lost 0." in said
 
 
 def test_a_gap_among_waiting_sound_comes_between_two_blocks(portaudio, monkeypatch):
@@ -144,25 +145,25 @@ def test_a_gap_among_waiting_sound_comes_between_two_blocks(portaudio, monkeypat
     assert heard == [(False, False), (True, True)]
 
 
-def test_listening_survives_the_microphone_being_unplugged(portaudio, open_board, tones):
+def test_listening_survives_the_microphone_being_unplugged(portaudio, open_board, tones, notices):
     portaudio += [(2, "rain"), "unplug", (2, "bark")]
-    (rain, bark), notices = hear(open_board(tones), until=2)
+    (rain, bark), said = hear(open_board(tones), notices, until=2)
     assert (rain.label, bark.label) == ("rain", "bark")
     assert bark.start > rain.end + 0.4
-    assert "The microphone is back" in notices
+    assert "The microphone is back" in said
 
 
-def test_listening_survives_the_board_being_unplugged(portaudio, tones, tmp_path):
+def test_listening_survives_the_board_being_unplugged(portaudio, tones, tmp_path, notices):
     portaudio += [*[(1, "rain")] * 600]
     with plugged_in(tmp_path / "tty", VirtualPort(build_firmware(tones))) as socket:
         board = Board.open(str(socket.path))
-        notices, events = [], []
+        events = []
         with Microphone(RATE) as source:
-            for update in listen_to_host(board, source, lambda _: len(events) >= 3, notices.append):
+            for update in listen_to_host(board, source, lambda _: len(events) >= 3):
                 if update.lost:
                     socket.plug()
                 events.extend(event for decision in update.decisions for event in decision.events)
-                if len(events) == 1 and not notices:
+                if len(events) == 1 and not notices():
                     socket.unplug()
     assert [(event.id, event.end is None) for event in events] == [
         (1, True),
@@ -170,14 +171,14 @@ def test_listening_survives_the_board_being_unplugged(portaudio, tones, tmp_path
         (2, True),
         (2, False),
     ]
-    assert "The board is back. Its last reset was caused by: power." in notices
+    assert "The board is back. Its last reset was caused by: power." in notices()
 
 
 def test_watching_the_board_survives_its_being_unplugged(tones, tmp_path):
     with plugged_in(tmp_path / "tty", VirtualPort(build_firmware(tones))) as socket:
         board, events = Board.open(str(socket.path)), []
         socket.port.chip.room = Room([sound((60, "rain"))])
-        for update in listen_to_board(board, lambda time_s: len(events) >= 3 or time_s > 30, print):
+        for update in listen_to_board(board, lambda time_s: len(events) >= 3 or time_s > 30):
             events.extend(update.events)
             if update.lost:
                 socket.sleep(5)
@@ -199,7 +200,7 @@ def test_a_slow_model_that_does_not_stream_skips_to_the_present(portaudio, open_
     portaudio += [(2, None), behind.set]
     with Microphone(RATE) as source:
         behind.wait()
-        update = next(listen_to_host(open_board(tones), source, lambda _: False, print))
+        update = next(listen_to_host(open_board(tones), source, lambda _: False))
     assert len(update.frames.values) == tones.settings.window_frames
     assert update.decisions[-1].time == pytest.approx(update.time, abs=0.15)
 
@@ -231,7 +232,7 @@ def test_memory_does_not_grow_with_the_time_heard(tones):
     ]
     used = []
     tracemalloc.start(3)
-    for _ in listen_to_host(board, [minute] * 12, lambda _: False, print):
+    for _ in listen_to_host(board, [minute] * 12, lambda _: False):
         gc.collect()
         used.append(sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(ours).traces))
     tracemalloc.stop()
@@ -249,8 +250,8 @@ def test_a_microphone_that_stays_away_ends_its_events_and_the_time_limit_still_h
 ):
     board = open_board(tones)
     portaudio += [(1, "rain"), "unplug", "absent"]
-    with Microphone(RATE, notify=print) as source:
-        updates = list(listen_to_host(board, source, lambda time_s: time_s > 2.5, print))
+    with Microphone(RATE, patient=True) as source:
+        updates = list(listen_to_host(board, source, lambda time_s: time_s > 2.5))
     assert [event.end is None for update in updates for event in update.events] == [True, False]
     assert updates[-1].lost
 
@@ -263,7 +264,7 @@ def test_sound_that_waited_for_a_lost_board_is_not_heard_as_new(portaudio, open_
     portaudio += [block, reset.wait, (0.3, None), lost.wait, (0.2, "bark"), block, barked.set, back.wait]
     portaudio += [(1, "rain")] * 60
     with Microphone(RATE) as source:
-        for update in listen_to_host(board, source, lambda _: len(events) > 0, print):
+        for update in listen_to_host(board, source, lambda _: len(events) > 0):
             events.extend(update.events)
             if not reset.is_set():
                 board.link.port.chip.press_reset()
@@ -276,11 +277,11 @@ def test_sound_that_waited_for_a_lost_board_is_not_heard_as_new(portaudio, open_
     assert events[0].label == "rain"
 
 
-def test_watching_the_board_goes_on_after_the_host_was_held_up(open_board, tones):
-    board, events, notices = open_board(tones), [], []
+def test_watching_the_board_goes_on_after_the_host_was_held_up(open_board, tones, notices):
+    board, events = open_board(tones), []
     chip = board.link.port.chip
     chip.room = Room([sound((5, "rain"), (9, None), (1, "bark"))])
-    for update in listen_to_board(board, lambda time_s: time_s > 17, notices.append):
+    for update in listen_to_board(board, lambda time_s: time_s > 17):
         events += update.events
         if len(events) == 1 and update.events:
             chip.wait(11)
@@ -290,4 +291,4 @@ def test_watching_the_board_goes_on_after_the_host_was_held_up(open_board, tones
         ("bark", True),
         ("bark", False),
     ]
-    assert "dropped the stream" in notices[0]
+    assert "dropped the stream" in notices()[0]

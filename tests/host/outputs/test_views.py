@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.text import Text
 
 from host.link.description import Description
-from host.listening.listen import listen_to_host
 from host.outputs.live import LiveView
 from host.outputs.plot import COLUMNS, Plot
 from host.outputs.update import Update
 from model.frontend import Frames
+from tests.support.listening import listen_to_host
 from tests.support.tones import sound
 
 
@@ -23,7 +23,7 @@ def test_the_live_view_fits_80_by_24_and_shows_what_was_heard(open_board, tones,
     )
     with LiveView(board, "a test " * 20, console) as view:
         for update in listen_to_host(
-            board, [sound((0.3, "bark"), (1.2, None))] * 9 + [sound((1, "rain"))], lambda _: False, print
+            board, [sound((0.3, "bark"), (1.2, None))] * 9 + [sound((1, "rain"))], lambda _: False
         ):
             view.add(update)
     last = Text.from_ansi(screen.getvalue().rpartition("\x1b[2K")[2]).plain.rstrip("\n").splitlines()

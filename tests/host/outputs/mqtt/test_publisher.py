@@ -131,18 +131,17 @@ def test_listening_announces_its_sensors_and_publishes_each_start_and_end(
     assert not any(topic.endswith("/event") for topic in retained)
 
 
-def test_events_from_an_outage_come_afterwards_as_late_and_trigger_nothing(mosquitto, monkeypatch):
+def test_events_from_an_outage_come_afterwards_as_late_and_trigger_nothing(mosquitto, monkeypatch, notices):
     monkeypatch.setattr(publishing, "BACKLOG", 6)
     mosquitto.start()
     mosquitto.collect()
-    notices = []
-    with Publisher(Broker.parse(mosquitto.url), PORCH, notices.append) as publisher:
+    with Publisher(Broker.parse(mosquitto.url), PORCH) as publisher:
         mosquitto.stop()
-        wait_for(lambda: notices)
+        wait_for(notices)
         for number in range(1, 6):
             bark(publisher, number)
         mosquitto.start()
-        wait_for(lambda: len(notices) == 3)
+        wait_for(lambda: len(notices()) == 3)
         bark(publisher, 6)
     _, messages = mosquitto.collect()
     assert [(record["id"], record["late"]) for record in map(json.loads, on("/late", messages))] == [
@@ -150,23 +149,23 @@ def test_events_from_an_outage_come_afterwards_as_late_and_trigger_nothing(mosqu
     ]
     assert [json.loads(payload)["id"] for payload in on("/event", messages)] == [6, 6]
     assert on("/sound/bark", messages).count("ON") == 1
-    assert "The oldest 4" in notices[2]
+    assert "The oldest 4" in notices()[2]
 
 
 def test_events_that_never_reach_the_broker_are_an_error_at_the_end(mosquitto):
     with (
         pytest.raises(EarmarkError, match="2 starts and ends never reached"),
-        Publisher(Broker.parse(mosquitto.url), PORCH, print) as publisher,
+        Publisher(Broker.parse(mosquitto.url), PORCH) as publisher,
     ):
         bark(publisher, 1)
 
 
-def test_two_boards_share_a_broker_and_a_forgotten_label_is_withdrawn(mosquitto):
+def test_two_boards_share_a_broker_and_a_forgotten_label_is_withdrawn(mosquitto, notices):
     mosquitto.start()
     broker, shed = Broker.parse(mosquitto.url), Topics("shed", "Shed", "tones", ["bark", "a/+/#"])
-    with Publisher(broker, PORCH, pytest.fail), Publisher(broker, shed, pytest.fail):
+    with Publisher(broker, PORCH), Publisher(broker, shed):
         wait_for(lambda: on("/status", mosquitto.collect()[0].items()) == ["online", "online"])
-    with Publisher(broker, Topics("porch", "Porch", "tones", ["bark"]), pytest.fail):
+    with Publisher(broker, Topics("porch", "Porch", "tones", ["bark"])):
         wait_for(lambda: len(on("/config", mosquitto.collect()[0].items())) == 3)
     sensors = [json.loads(payload) for payload in on("/config", mosquitto.collect()[0].items())]
     assert sorted((sensor["device"]["name"], sensor["name"]) for sensor in sensors) == [
@@ -174,28 +173,30 @@ def test_two_boards_share_a_broker_and_a_forgotten_label_is_withdrawn(mosquitto)
         ("Shed", "a/+/#"),
         ("Shed", "bark"),
     ]
+    assert not notices()
 
 
 def test_labels_that_differ_have_topics_that_differ():
     assert len({slug(label) for label in ("a b", "a/b", "a_b", "é", "ü")}) == 5
 
 
-def test_credentials_come_from_the_environment_and_are_never_shown(mosquitto, monkeypatch, tmp_path):
+def test_credentials_come_from_the_environment_and_are_never_shown(mosquitto, monkeypatch, tmp_path, notices):
     subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "passwords", "me", "sesame"], check=True)
     mosquitto.start(f"password_file {tmp_path / 'passwords'}")
     monkeypatch.setenv(USERNAME, "me")
     monkeypatch.setenv(PASSWORD, "wrong")
     with pytest.raises(EarmarkError, match="refused the credentials"):
-        Publisher(Broker.parse(mosquitto.url), PORCH, print).__enter__()
+        Publisher(Broker.parse(mosquitto.url), PORCH).__enter__()
     with pytest.raises(EarmarkError) as raised:
         Broker.parse(f"mqtt://me:sesame@127.0.0.1:{mosquitto.port}")
     assert "sesame" not in str(raised.value)
     monkeypatch.setenv(PASSWORD, "sesame")
-    with Publisher(Broker.parse(mosquitto.url), PORCH, pytest.fail) as publisher:
+    with Publisher(Broker.parse(mosquitto.url), PORCH) as publisher:
         bark(publisher, 1)
+    assert not notices()
 
 
-def test_a_certificate_must_be_trusted_and_name_the_host(mosquitto, monkeypatch, tmp_path):
+def test_a_certificate_must_be_trusted_and_name_the_host(mosquitto, monkeypatch, tmp_path, notices):
     openssl = shutil.which("openssl") or pytest.skip("needs openssl")
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
@@ -204,12 +205,13 @@ def test_a_certificate_must_be_trusted_and_name_the_host(mosquitto, monkeypatch,
     )
     mosquitto.start("allow_anonymous true", f"certfile {certificate}", f"keyfile {key}")
     with pytest.raises(EarmarkError, match="cannot be trusted"):
-        Publisher(Broker.parse(f"mqtts://127.0.0.1:{mosquitto.port}"), PORCH, print).__enter__()
+        Publisher(Broker.parse(f"mqtts://127.0.0.1:{mosquitto.port}"), PORCH).__enter__()
     monkeypatch.setenv(CA_FILE, str(certificate))
     with pytest.raises(EarmarkError, match="Hostname mismatch"):
-        Publisher(Broker.parse(f"mqtts://localhost:{mosquitto.port}"), PORCH, print).__enter__()
-    with Publisher(Broker.parse(f"mqtts://127.0.0.1:{mosquitto.port}"), PORCH, pytest.fail) as publisher:
+        Publisher(Broker.parse(f"mqtts://localhost:{mosquitto.port}"), PORCH).__enter__()
+    with Publisher(Broker.parse(f"mqtts://127.0.0.1:{mosquitto.port}"), PORCH) as publisher:
         bark(publisher, 1)
+    assert not notices()
 
 
 @pytest.mark.parametrize(
