@@ -11,6 +11,7 @@ from model.compiler.calls import Call, Fields, call
 from model.compiler.fixed_point import INT32_MAX, Multiplier, round_away
 from model.compiler.graph import Array, Tensor
 from model.compiler.node import Node, reads
+from model.compiler.operators.tiles import RAISED, TILE, in_tiles
 from model.compiler.operators.window import Placement, Windowed
 
 
@@ -50,7 +51,21 @@ class Weighted(Windowed):
         steps = round_away(sums * self.factors) if self.rounds_once else self.multiplier.apply(sums)
         return np.asarray(steps + self.output.zero_point).clip(int(self.low), int(self.high))
 
+    def portable_int8(self) -> Call:
+        fields: dict[str, Any] = {"window": self.window_fields(), "input_zero": self.input.zero_point}
+        fields |= {"rescale": self.rescale_fields()}
+        if self.weights.shape[3] < self.input.shape[2]:
+            sums = Tensor.empty(self.bias.shape, np.int32)
+            fields |= {"weights": self.weights.transpose(1, 2, 3, 0), "bias": self.bias.astype(np.int32)}
+            return call("convolution", "depthwise_s8", self.input, sums, self.output, **fields)
+        tiles = in_tiles(self.weights)
+        sums, patch = Tensor.empty([len(tiles), TILE], np.uint32), Tensor.empty(tiles.shape[1:3], np.uint8)
+        fields |= {"weights": tiles, "bias": self.raw_bias(RAISED).astype(np.uint32)}
+        return call("convolution", "convolution_s8", self.input, sums, patch, self.output, **fields)
+
     def portable(self) -> list[Call]:
+        if self.input.dtype == self.output.dtype == np.int8:
+            return [self.portable_int8()]
         fields: dict[str, Any] = {"window": self.window_fields()}
         fields |= {"depth": self.weights.shape[3], "weights": self.weights}
         if self.input.is_float:

@@ -34,7 +34,16 @@ static inline float clamp_float(float value, float low, float high) {
 
 /* a * b / 2^31, with halves rounded up. */
 static inline int32_t high_product(int32_t a, int32_t b) {
+#if defined(__ARM_ARCH_ISA_THUMB) && __ARM_ARCH_ISA_THUMB == 1
+    /* A Cortex-M0 has no long multiplication, and its library's takes twice as long as this. */
+    const int32_t a_high = a >> 16, b_high = b >> 16, a_low = a & 0xFFFF, b_low = b & 0xFFFF;
+    const int32_t first = a_high * b_low + (int32_t)((uint32_t)a_low * (uint32_t)b_low >> 16);
+    const int32_t second = a_low * b_high + (first & 0xFFFF);
+    const int32_t top = a_high * b_high + (first >> 16) + (second >> 16);
+    return (int32_t)(2 * (uint32_t)top + ((((uint32_t)second & 0xFFFF) + (1 << 14)) >> 15));
+#else
     return (int32_t)(((int64_t)a * b + (1 << 30)) >> 31);
+#endif
 }
 
 /* value / 2^bits, with halves rounded away from zero. */
@@ -44,8 +53,8 @@ static inline int32_t shift_right(int32_t value, int32_t bits) {
 }
 
 static inline int32_t scale_rounding_twice(int32_t value, multiplier factor) {
-    if (factor.exponent > 0) return high_product(value * (1 << factor.exponent), factor.mantissa);
-    return shift_right(high_product(value, factor.mantissa), -factor.exponent);
+    const int32_t left = factor.exponent > 0 ? factor.exponent : 0;
+    return shift_right(high_product(value * (1 << left), factor.mantissa), left - factor.exponent);
 }
 
 /* Doubling is exact, so the halves that it truncates to round away from zero without error. */
@@ -55,9 +64,24 @@ static inline int32_t scale_rounding_once(int32_t value, double factor) {
     return halves - halves / 2;
 }
 
+/* The same without doubles, which most chips must emulate, unless the product lies too near a half. The
+ * factor's top 31 bits give it in units of 2^-bits, less than two from the truth. */
+static inline int32_t scale_rounding_once_quickly(int32_t value, const double *factor) {
+    const union {
+        double real;
+        uint64_t bits;
+    } parts = {*factor};
+    const int32_t bits = 1022 - (int32_t)(parts.bits >> 52);
+    if (bits < 1 || bits > 30) return scale_rounding_once(value, *factor);
+    const int32_t units = high_product(value, (int32_t)(parts.bits >> 22 & 0x3FFFFFFF) | 1 << 30);
+    const int32_t above_half = (units & ((1 << bits) - 1)) - (1 << (bits - 1));
+    if (above_half > -2 && above_half < 2) return scale_rounding_once(value, *factor);
+    return (units >> bits) + (above_half > 0);
+}
+
 static inline int8_t rescale(const rescaling *how, int32_t channel, int32_t sum) {
     const int32_t steps =
-        how->factor ? scale_rounding_once(sum, how->factor[channel])
+        how->factor ? scale_rounding_once_quickly(sum, &how->factor[channel])
                     : scale_rounding_twice(sum, (multiplier){how->mantissa[channel], how->exponent[channel]});
     return (int8_t)(clamp(steps, how->low - how->zero, how->high - how->zero) + how->zero);
 }
