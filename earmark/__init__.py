@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from model.compiler import compile_model as compile_model
     from model.errors import EarmarkError as EarmarkError
     from model.frontend import Frames as Frames
+    from model.hrbf import HRBFRegressor as HRBFRegressor
+    from model.hrbf import OnlineHRBFRegressor as OnlineHRBFRegressor
 
 _MODULES = {
     "Board": "host.device.board",
@@ -26,9 +28,11 @@ _MODULES = {
     "EarmarkError": "model.errors",
     "Event": "host.link.messages",
     "Frames": "model.frontend",
+    "HRBFRegressor": "model.hrbf",
     "Lesson": "host.lesson",
     "Listener": "host.device.listener",
     "Microphone": "host.listening.microphone",
+    "OnlineHRBFRegressor": "model.hrbf",
     "Verdict": "host.device.verdict",
     "compile_model": "model.compiler",
     "read_blocks": "model.audio",

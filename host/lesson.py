@@ -1,41 +1,17 @@
 """Teaching a board one sound: begin a lesson, let the board hear the sound, and have it learn."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from host.device.board import Board
-from host.device.taught import MAX_NAME_BYTES, TaughtSound
+from host.device.memory import MAX_NAME_BYTES, Correction, TaughtSound
 from host.link import protocol
-from host.link.link import Refused
-from host.link.protocol import NO_SLOT, Message, Status, TaughtKind
+from host.link.protocol import NO_SLOT, Message, TaughtKind
 from model.bundle import SILENCE, UNKNOWN
 from model.errors import EarmarkError
 
 # Python calls them unprintable, but Persian and many emoji are spelt with them.
 _WITHOUT_JOINERS = str.maketrans("", "", "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}")
-_REFUSALS = {
-    Status.LEARNER_FULL: (
-        "The board has no room to learn more. It keeps what it has.",
-        "make room with `earmark forget LABEL`; `earmark info` lists what was taught.",
-    ),
-    Status.STORE_FULL: (
-        "What was taught under other models leaves no room in the board's flash. It keeps what it has.",
-        "back it all up with `earmark teach --export FILE`, then run `earmark forget --other-models`.",
-    ),
-    Status.NOTHING_HEARD: (
-        "The board heard only silence, and learned nothing.",
-        "check the file or the microphone.",
-    ),
-    Status.NOT_STARTED: ("The board was reset during the lesson, and learned nothing.", "teach it again."),
-    Status.NO_EMBEDDING: (
-        f"The board's model cannot be taught: it has no embedding of up to {protocol.MAX_EMBEDDING} values.",
-        "flash the shipped model, or one trained with the default recipe.",
-    ),
-    Status.TAUGHT_UNREADABLE: (
-        "This firmware cannot read what the board was taught, and leaves it as it is.",
-        "upgrade Earmark and flash the board, or start again with `earmark forget --all`.",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -49,6 +25,8 @@ class Progress:
     """Another taught sound, which this one will be confused with."""
     heard_as: str | None
     """Another of the model's own classes, which the network takes this sound for."""
+    corrections: tuple[Correction, ...] = ()
+    """What a lesson of `unknown` has added, once it is learned."""
 
 
 class Lesson:
@@ -59,22 +37,19 @@ class Lesson:
         board.refresh()
         self._board = board
         self.sound = resolve(board, label)
-        self._ask(Message.TEACH, self.sound.entry() + bytes([live]))
+        board.learner.ask(Message.TEACH, self.sound.entry() + bytes([live]))
 
     def progress(self) -> Progress:
-        return self._read(self._ask(Message.PROGRESS))
+        return self._read(self._board.learner.ask(Message.PROGRESS))
 
     def learn(self) -> Progress:
         """End the lesson. The board keeps it in flash."""
-        progress = self._read(self._ask(Message.LEARN))
-        self._board.refresh()
-        return progress
-
-    def _ask(self, message: Message, payload: bytes = b"") -> bytes:
-        try:
-            return self._board.link.request(message, payload).payload
-        except Refused as refusal:
-            raise explain(refusal) from refusal
+        board, corrects = self._board, self.sound.kind is TaughtKind.UNKNOWN
+        before = board.corrections if corrects else []
+        progress = self._read(board.learner.ask(Message.LEARN))
+        board.refresh()
+        after = board.corrections if corrects else []
+        return replace(progress, corrections=tuple(one for one in after if one not in before))
 
     def _read(self, payload: bytes) -> Progress:
         raw = protocol.Progress.from_buffer_copy(payload)
@@ -86,10 +61,6 @@ class Lesson:
             None if raw.like_slot == NO_SLOT else self._board.taught[raw.like_slot].name,
             None if heard_as in (UNKNOWN, self.sound.name) else heard_as,
         )
-
-
-def explain(refusal: Refused) -> EarmarkError:
-    return EarmarkError(*_REFUSALS[refusal.status]) if refusal.status in _REFUSALS else refusal
 
 
 def resolve(board: Board, label: str) -> TaughtSound:

@@ -154,6 +154,7 @@ def events(port: Port = "auto", model: Model = None, json: Json = False, trace: 
             rounded = {
                 key: round(value, 3) if isinstance(value, float) else value
                 for key, value in asdict(event).items()
+                if key != "tag"
             }
             record({"board": name, **rounded, "time": began.isoformat(timespec="milliseconds")})
         else:

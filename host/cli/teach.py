@@ -12,7 +12,7 @@ from host.cli.console import record
 from host.cli.options import Device, Json, Model, Port, Side, Trace, Whose, connect
 
 if TYPE_CHECKING:
-    from host.device.taught import TaughtSound
+    from host.device.memory import TaughtSound
     from host.lesson import Progress
 
 app = typer.Typer()
@@ -40,6 +40,12 @@ def teach(
     seconds: Annotated[
         float | None, typer.Option(help="Listen for this long, and not until enough has been heard.")
     ] = None,
+    start: Annotated[
+        float | None, typer.Option("--from", metavar="S", help="Where in each file to start, in seconds.")
+    ] = None,
+    end: Annotated[
+        float | None, typer.Option("--to", metavar="S", help="Where in each file to stop.")
+    ] = None,
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save all that the board was taught.", readable=False)
     ] = None,
@@ -47,6 +53,7 @@ def teach(
         Path | None,
         typer.Option("--import", metavar="FILE", help="Add the sounds of an export.", readable=False),
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Let --export replace an earlier export.")] = False,
     port: Port = "auto",
     model: Model = None,
     json: Json = False,
@@ -63,28 +70,35 @@ def teach(
         raise typer.BadParameter("--seconds and --device are for a lesson, not for --export or --import.")
     if paths and device:
         raise typer.BadParameter("give files or a microphone, not both.", param_hint="--device")
-    from host.teaching.taught_sounds import export_sounds, import_sounds
-    from host.teaching.teach import teach_files, teach_live
+    if not paths and (start, end) != (None, None):
+        raise typer.BadParameter("--from and --to choose a part of a file, so give one.")
+    if not 0 <= (start_s := start or 0.0) < (end_s := math.inf if end is None else end):
+        raise typer.BadParameter("--from must be 0 or more, and --to must come after it.")
+    if force and not export:
+        raise typer.BadParameter("it is for --export.", param_hint="--force")
+    from host.teaching.exports import export_sounds, import_sounds
+    from host.teaching.recordings import teach_files
+    from host.teaching.teach import teach_live
 
-    failed = 0
+    failed, part = 0, (start_s, min(end_s, start_s + (seconds or math.inf)))
     with connect(port, model, trace, allow_virtual=False) as board:
         if label is not None:
             if paths:
-                lesson, progress, failed = teach_files(
-                    board, label, paths, source is Side.BOARD, seconds or math.inf
-                )
+                lesson, progress, failed = teach_files(board, label, paths, source is Side.BOARD, *part)
             else:
                 lesson, progress = teach_live(board, label, source is Side.BOARD, device, seconds)
-            fields = {
+            fields: dict[str, object] = {
                 "label": lesson.sound.name,
                 "examples": progress.examples,
                 "enough": progress.enough,
                 "like": progress.like,
                 "heard_as": progress.heard_as,
             }
+            if progress.corrections:
+                fields["corrections"] = [{"id": one.id, "label": one.label} for one in progress.corrections]
             _say(json, board.name, fields, _describe(lesson.sound, progress))
         elif export:
-            names = export_sounds(board, export)
+            names = export_sounds(board, export, force)
             _say(
                 json,
                 board.name,
@@ -92,10 +106,11 @@ def teach(
                 f"Saved {', '.join(names) or 'the sounds of other models'} in {export}.",
             )
         elif imported:
-            names = import_sounds(board, imported)
-            _say(
-                json, board.name, {"file": str(imported), "imported": names}, f"Imported {', '.join(names)}."
-            )
+            names, others = import_sounds(board, imported)
+            text = f"Imported {', '.join(names)}."
+            if others:
+                text += f" The sounds of {others} other model{'s' * (others > 1)} are kept too."
+            _say(json, board.name, {"file": str(imported), "imported": names, "other_models": others}, text)
     raise typer.Exit(int(failed > 0))
 
 
@@ -103,13 +118,15 @@ def _describe(sound: "TaughtSound", progress: "Progress") -> str:
     from model.bundle import UNKNOWN
 
     name = sound.name
-    lines = [f"Learned {name} from {progress.examples} example{'s' * (progress.examples != 1)}."]
     if name == UNKNOWN:
-        if progress.heard_as:
-            lines.append(f"It was heard as {progress.heard_as}; sounds like it will now raise no event.")
-        if progress.like:
-            lines.append(f"It is very like {progress.like}, which may now be missed.")
-        return "\n".join(lines)
+        return (
+            "\n".join(
+                f"That sound is no longer {one.label}. To undo this: earmark forget --correction {one.id}"
+                for one in progress.corrections
+            )
+            or "Nothing in it raises an event, so there is nothing to correct."
+        )
+    lines = [f"Learned {name} from {progress.examples} example{'s' * (progress.examples != 1)}."]
     lines[0] += " That is enough." if progress.enough else " Teach it more, until it says that it has enough."
     if progress.like:
         lines.append(f"It is too like what was taught as {progress.like}: the two will be confused.")
@@ -123,6 +140,9 @@ def _describe(sound: "TaughtSound", progress: "Progress") -> str:
 @app.command()
 def forget(
     label: Annotated[str | None, typer.Argument(metavar="LABEL", show_default=False)] = None,
+    correction: Annotated[
+        str | None, typer.Option(metavar="ID", help="One correction, as `earmark info` lists it.")
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every sound taught under this model.")] = False,
     other_models: Annotated[
         bool, typer.Option("--other-models", help="What was taught under other models.")
@@ -133,11 +153,15 @@ def forget(
     trace: Trace = False,
 ) -> None:
     """Make a board forget a sound that it was taught."""
-    if (label is not None) + everything + other_models != 1:
-        raise typer.BadParameter("give one of LABEL, --all and --other-models.")
-    from host.teaching import taught_sounds
+    if (label is not None) + (correction is not None) + everything + other_models != 1:
+        raise typer.BadParameter("give one of LABEL, --correction, --all and --other-models.")
+    from host.teaching import embeddings, taught_sounds
 
     with connect(port, model, trace, allow_virtual=False) as board:
+        if correction is not None:
+            embeddings.undo(board, correction)
+            _say(json, board.name, {"undone": correction}, f"Undid the correction {correction}.")
+            return
         if other_models:
             count = taught_sounds.forget_other_models(board)
             text = (

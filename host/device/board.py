@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from host.build.firmware import build_firmware
 from host.device.config import Config
 from host.device.connect import AUTO, VIRTUAL, open_port, resolve_port
+from host.device.memory import Correction, TaughtSound
 from host.device.standalone import Watch, read_events, read_state, record, require_fast_link
 from host.device.stream import Stream
-from host.device.taught import TaughtSound, find_keys, read_sounds, track_names
+from host.device.taught import Learner, read_sounds, track_names
 from host.device.verdict import Verdict, verdict
 from host.link import messages
 from host.link.description import Description, model_id
@@ -144,9 +145,18 @@ class Board:
         return read_sounds(self.link, self.model.settings)
 
     @property
+    def learner(self) -> Learner:
+        return Learner(self.link)
+
+    @property
+    def corrections(self) -> list[Correction]:
+        """The false events that it has been told of, oldest first."""
+        return self.learner.corrections(self.model.settings)
+
+    @property
     def taught_under_other_models(self) -> bool:
         """Whether it keeps sounds that its present model cannot use."""
-        return bool(find_keys(self.link).others)
+        return bool(self.learner.keys().others)
 
     def refresh(self) -> None:
         self.taught = read_sounds(self.link, self.model.settings)

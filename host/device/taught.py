@@ -1,31 +1,58 @@
-"""What a board has been taught: its layout in memory, and reading and writing it over the link."""
+"""What a board has been taught, read and written over the link."""
 
 import ctypes
-import struct
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import NamedTuple
 
+from host.device.memory import ID_BYTES, STORE_KEYS, TABLE_END, Correction, Memory, TaughtSound, read_table
+from host.device.store import read_value, together, write_value
 from host.link import protocol
 from host.link.link import Link, Refused
-from host.link.protocol import (
-    TAUGHT_SOUNDS,
-    TAUGHT_VERSION,
-    Message,
-    Range,
-    Status,
-    TaughtHead,
-    TaughtKind,
-    TaughtPart,
-)
+from host.link.messages import label_id
+from host.link.protocol import Message, Range, Status, TaughtHead, TaughtKind, TaughtPart
 from model.bundle import Settings
+from model.errors import EarmarkError
 
-ID_BYTES = TaughtHead.embedding_id.size
-MAX_NAME_BYTES = protocol.TaughtSound.name.size - 1
-STORE_KEYS = range(protocol.StoreKey.TAUGHT, protocol.StoreKey.TAUGHT + protocol.TAUGHT_MODELS)
-_HEAD_BYTES = ctypes.sizeof(TaughtHead)
-_Table = protocol.TaughtSound * TAUGHT_SOUNDS
-_TABLE_END = _HEAD_BYTES + ctypes.sizeof(_Table)
+_NO_LABEL = "(a label that this model lacks)"
+_REFUSALS = {
+    Status.LEARNER_FULL: (
+        "The board has no room to learn more. It keeps what it has.",
+        "make room with `earmark forget LABEL`; `earmark info` lists what was taught.",
+    ),
+    Status.CORRECTIONS_FULL: (
+        f"The board has no room for more than {protocol.CORRECTIONS} corrections. It keeps what it has.",
+        "`earmark info` lists them, and `earmark forget --correction ID` undoes one.",
+    ),
+    Status.STORE_FULL: (
+        "What was taught under other models leaves no room in the board's flash. It keeps what it has.",
+        "back it all up with `earmark teach --export FILE`, then run `earmark forget --other-models`.",
+    ),
+    Status.NOTHING_HEARD: (
+        "The board heard only silence, and learned nothing.",
+        "check the file or the microphone.",
+    ),
+    Status.NOT_STARTED: ("The board was reset during the lesson, and learned nothing.", "teach it again."),
+    Status.NO_EMBEDDING: (
+        f"The board's model cannot be taught: it has no embedding of up to {protocol.MAX_EMBEDDING} values.",
+        "flash the shipped model, or one trained with the default recipe.",
+    ),
+    Status.OTHER_MODEL: (
+        "That sound was heard under another model than the board's, so nothing can be learned from it.",
+        "use an event that the present model has heard.",
+    ),
+    Status.TAUGHT_UNREADABLE: (
+        "This firmware cannot read what the board was taught, and leaves it as it is.",
+        "upgrade Earmark and flash the board, or start again with `earmark forget --all`.",
+    ),
+    Status.UNKNOWN_MESSAGE: ("The board's firmware is too old for this.", "run `earmark flash`."),
+    Status.WRONG_VERSION: ("The board's firmware is too old for this.", "run `earmark flash`."),
+}
+
+
+def explain(refusal: Refused) -> EarmarkError:
+    return EarmarkError(*_REFUSALS[refusal.status]) if refusal.status in _REFUSALS else refusal
 
 
 class Keys(NamedTuple):
@@ -35,65 +62,60 @@ class Keys(NamedTuple):
     others: list[int]
 
 
-@dataclass(frozen=True)
-class TaughtSound:
-    name: str
-    kind: TaughtKind
-    label: int = 0
-    """Which of the model's labels a BUILT_IN sound adapts."""
-    heard_as: int = 0
-    """A bit for each label that the network gave one of its examples."""
-    examples: dict[bytes, int] = field(default_factory=dict)
-    """The weight of each direction."""
+class Learner:
+    """The part of a board that is taught. A refusal that a user can cause is raised in a user's terms."""
 
-    def is_same(self, other: "TaughtSound") -> bool:
-        if self.kind is TaughtKind.BUILT_IN:
-            return (other.kind, other.label) == (self.kind, self.label)
-        return (other.kind, other.name) == (self.kind, self.name)
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
-    def entry(self) -> bytes:
-        """A model's own label goes by its number, so its name may be cut short."""
-        name = self.name.encode()[:MAX_NAME_BYTES].decode(errors="ignore").encode()
-        return bytes(protocol.TaughtSound(self.heard_as, name, self.kind, self.label))
+    def ask(self, message: Message, payload: bytes = b"") -> bytes:
+        try:
+            return self._link.request(message, payload).payload
+        except Refused as refusal:
+            raise explain(refusal) from refusal
 
+    def read(self) -> Memory:
+        try:
+            return read_memory(self._link)
+        except Refused as refusal:
+            raise explain(refusal) from refusal
 
-@dataclass(frozen=True)
-class Memory:
-    """All that was taught under one model."""
+    def write(self, memory: Memory) -> None:
+        try:
+            write_memory(self._link, memory)
+        except Refused as refusal:
+            raise explain(refusal) from refusal
 
-    embedding_id: bytes
-    size: int
-    sounds: dict[int, TaughtSound]
-    """By slot."""
+    def corrections(self, settings: Settings) -> list[Correction]:
+        start = b"" if settings.embedding_output is None else _read_start(self._link)
+        if not start or not TaughtHead.from_buffer_copy(start).corrections:
+            return []
+        memory = self.read()
+        names = {label_id(label): label for label in settings.labels}
+        names |= {slot: sound.name for slot, sound in memory.sounds.items()}
+        return [Correction(one.id, names.get(one.target, _NO_LABEL)) for one in memory.corrections]
 
-    @classmethod
-    def unpack(cls, data: bytes, size: int | None = None) -> Self:
-        """Raises ValueError unless the bytes are laid out as a memory. A board checks the rest."""
-        head = TaughtHead.from_buffer_copy(data.ljust(_HEAD_BYTES, b"\0"))
-        if head.version != TAUGHT_VERSION:
-            raise ValueError(f"its layout is of version {head.version}, not {TAUGHT_VERSION}")
-        row = _example_layout(size or head.size)
-        if len(data) != _TABLE_END + head.examples * row.size:
-            raise ValueError("its length is wrong")
-        sounds = _read_table(data)
-        for direction, weight, slot in row.iter_unpack(data[_TABLE_END:]):
-            if slot not in sounds:
-                raise ValueError("an example belongs to no sound")
-            sounds[slot].examples[direction] = weight
-        return cls(bytes(head.embedding_id), head.size, sounds)
+    def embedding(self, tag: bytes) -> bytes:
+        """That of one of the latest events. Empty if the board does not have it."""
+        try:
+            return self._link.request(Message.READ_EMBEDDING, tag).payload if tag else b""
+        except Refused as refusal:
+            if refusal.status in (Status.NO_EMBEDDING, Status.UNKNOWN_MESSAGE):
+                return b""
+            raise
 
-    def pack(self) -> bytes:
-        row = _example_layout(self.size)
-        rows = [
-            row.pack(*example, slot)
-            for slot, sound in self.sounds.items()
-            for example in sound.examples.items()
-        ]
-        head = TaughtHead(tuple(self.embedding_id), TAUGHT_VERSION, self.size, len(rows))
-        free = TaughtSound("", TaughtKind.FREE)
-        return b"".join(
-            [bytes(head), *(self.sounds.get(slot, free).entry() for slot in range(TAUGHT_SOUNDS)), *rows]
-        )
+    def keys(self) -> Keys:
+        return find_keys(self._link)
+
+    def stored(self) -> dict[int, bytes]:
+        """The memory of every model, by its key in the store."""
+        return {key: value for key in STORE_KEYS if (value := read_value(self._link, key))}
+
+    def store(self, key: int, value: bytes) -> None:
+        write_value(self._link, key, value)
+
+    def together(self, keys: Iterable[int]) -> AbstractContextManager[None]:
+        return together(self._link, keys)
 
 
 def read_memory(link: Link) -> Memory:
@@ -114,7 +136,7 @@ def read_sounds(link: Link, settings: Settings) -> dict[int, TaughtSound]:
     data = b"" if settings.embedding_output is None else _read_start(link)
     if not data or not TaughtHead.from_buffer_copy(data).examples:
         return {}
-    sounds = _read_table(data + _read_chunks(link, range(len(data), _TABLE_END, protocol.CHUNK_BYTES)))
+    sounds = read_table(data + _read_chunks(link, range(len(data), TABLE_END, protocol.CHUNK_BYTES)))
     return {
         slot: replace(sound, name=settings.labels[sound.label])
         if sound.kind is TaughtKind.BUILT_IN
@@ -156,17 +178,3 @@ def _read_start(link: Link) -> bytes:
 def _read_chunks(link: Link, offsets: Iterable[int]) -> bytes:
     replies = link.exchange((Message.READ_TAUGHT, offset.to_bytes(4, "little")) for offset in offsets)
     return b"".join(reply.payload for reply in replies)
-
-
-def _read_table(data: bytes) -> dict[int, TaughtSound]:
-    return {
-        slot: TaughtSound(
-            entry.name.decode(errors="replace"), TaughtKind(entry.kind), entry.label, entry.heard_as
-        )
-        for slot, entry in enumerate(_Table.from_buffer_copy(data, _HEAD_BYTES))
-        if entry.kind != TaughtKind.FREE
-    }
-
-
-def _example_layout(size: int) -> struct.Struct:
-    return struct.Struct(f"<{size}sHH")

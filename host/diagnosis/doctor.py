@@ -14,6 +14,7 @@ from host.build.firmware import build_firmware
 from host.build.known_vector import known_vector
 from host.device.board import Board
 from host.device.connect import AUTO, VIRTUAL, resolve_port
+from host.flashing.backup import describe_waiting
 from host.flashing.programmers import find_drives
 from host.link.description import model_id
 from host.listening.microphone import Microphone, microphone_name
@@ -66,6 +67,8 @@ class Doctor:
             yield Finding(
                 "board", Health.OK, f"{board.name}, model {board.model.name}, last reset: {board.reset_cause}"
             )
+            if waiting := describe_waiting(board.identity):
+                yield Finding("backup", Health.MISSING, waiting)
             yield from self._network(board)
 
     def _toolchain(self) -> str:

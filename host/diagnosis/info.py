@@ -1,12 +1,14 @@
 """All that a board says about itself."""
 
 from host.device.board import Board
+from host.flashing.backup import describe_waiting
 from host.link.protocol import VERSION, Microphone
 
 
 def describe_board(board: Board) -> dict[str, object]:
     identity, settings, state = board.identity, board.model.settings, board.state()
     fault = {"fault_address": f"{identity.fault_address:#010x}"} if identity.fault_address else {}
+    backup = {"backup": waiting} if (waiting := describe_waiting(identity)) else {}
     return {
         "board": board.name,
         "type": identity.board.decode(errors="replace"),
@@ -22,7 +24,9 @@ def describe_board(board: Board) -> dict[str, object]:
         "model_id": bytes(identity.model_id).hex(),
         "labels": board.labels,
         "taught": [sound.name for sound in board.taught.values()],
+        "corrections": [f"{one.id} (not {one.label})" for one in board.corrections],
         "other_model_taught": board.taught_under_other_models,
+        **backup,
         "muted": [label for label in board.labels if board.config.is_muted(label)],
         "sample_rate": settings.front_end.sample_rate,
         "bands": settings.front_end.bands,

@@ -9,7 +9,7 @@ from host.build.firmware import Image
 from host.build.network import Network
 from host.build.xcubeai import check_st_network, st_network
 from host.device.connect import VIRTUAL, open_port, resolve_port
-from host.flashing.backup import back_up, discard_unless_needed, restore
+from host.flashing.backup import back_up, describe_waiting, discard_unless_needed, restore
 from host.flashing.programmers import find_drives, find_programmers
 from host.link.link import PATIENCE_S, Link
 from host.link.port import LinkLost, Port
@@ -64,6 +64,8 @@ def flash(image: Image, port: str, notify: Callable[[str], None], discard_store:
         link.speed_up()
         if restore(link, identity):
             notify("Put back the settings and taught sounds that flashing erased.")
+        if waiting := describe_waiting(identity):
+            notify(waiting)
     notify(f"Verified over the UART: {image.bin.stat().st_size:,} bytes with the CRC-32 {image.crc:08x}.")
 
 

@@ -4,7 +4,7 @@ import ctypes
 import math
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from model.frontend import Floats
 TENSOR_BYTES = ctypes.sizeof(Tensor)
 FRAME_NUMBERS = 1 << 32
 _UNREACHABLE = 2.0
+_TAG_BYTES = protocol.Event.end_frame.offset  # its id and its start
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Event:
     confidence: float
     """The highest smoothed probability so far."""
     peak_db: float
+    tag: bytes = field(default=b"", compare=False, repr=False)
+    """What the board knows it by, whatever the stream."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +138,7 @@ def read_decision(
             time_of(event.end_frame) if event.ended else None,
             event.confidence,
             event.peak_db,
+            bytes(event)[:_TAG_BYTES],
         )
         for event in (
             protocol.Event.from_buffer_copy(payload, at)

@@ -31,6 +31,11 @@ STORE_KEYS = 8
 CONFIG_VERSION = 2
 TAUGHT_VERSION = 1
 TAUGHT_SOUNDS = 12
+# Of one sound, since fitting it takes their square.
+MOST_EXAMPLES = 48
+CORRECTIONS = 64
+# The board keeps the embeddings of this many events.
+KEPT_EMBEDDINGS = 16
 NO_SLOT = 255
 # The store keeps what was taught under this many models, in this many bytes all told.
 TAUGHT_MODELS = 4
@@ -48,6 +53,7 @@ class Message(IntEnum):
     CHECK_IMAGE = 0x04
     READ_STORE = 0x05
     WRITE_STORE = 0x06
+    JOIN_WRITES = 0x07
     DESCRIBE = 0x10
     START = 0x11
     FRAMES = 0x12
@@ -68,6 +74,9 @@ class Message(IntEnum):
     FORGET = 0x43
     READ_TAUGHT = 0x44
     WRITE_TAUGHT = 0x45
+    READ_EMBEDDING = 0x46
+    TEACH_EMBEDDING = 0x47
+    CORRECT = 0x48
 
     ACK = 0x80
     ERROR = 0x81
@@ -102,6 +111,7 @@ class Status(IntEnum):
     NOTHING_HEARD = 21
     OTHER_MODEL = 22
     TAUGHT_UNREADABLE = 23
+    CORRECTIONS_FULL = 24
 
 
 MEANINGS = {
@@ -129,6 +139,7 @@ MEANINGS = {
     Status.NOTHING_HEARD: "the lesson held no sound",
     Status.OTHER_MODEL: "the sounds were taught under another model",
     Status.TAUGHT_UNREADABLE: "this firmware cannot read what was taught, and leaves it as it is",
+    Status.CORRECTIONS_FULL: "there is no room for more corrections",
 }
 
 LIBRARY_MEANINGS = {
@@ -296,7 +307,8 @@ class TaughtHead(Layout):
         ("embedding_id", c_uint8 * 8),
         ("version", c_uint16),
         ("size", c_uint16),
-        ("examples", c_uint32),
+        ("examples", c_uint16),
+        ("corrections", c_uint16),
     )
 
 

@@ -2,10 +2,11 @@
 
 import base64
 import json
+import os
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from model.errors import EarmarkError
 from model.files import write_whole
@@ -15,10 +16,15 @@ FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 20
 
 
-def write_export(path: Path, memories: Sequence[bytes], names: Sequence[str]) -> None:
-    """`names` are for whoever opens the file. It replaces an earlier export, but no other file."""
-    if path.exists() and path.stat().st_size and _read_fields(path) is None:
-        raise EarmarkError(f"{path} exists, and is not an export of taught sounds.", "choose another name.")
+def write_export(path: Path, memories: Sequence[bytes], names: Sequence[str], force: bool = False) -> None:
+    """`names` are the first memory's, for a user to edit. `force` replaces an export, but no other file."""
+    if os.path.isfile(path) and path.stat().st_size:  # noqa: PTH113 (Path raises on a long name)
+        if _read_fields(path) is None:
+            raise EarmarkError(
+                f"{path} exists, and is not an export of taught sounds.", "choose another name."
+            )
+        if not force:
+            raise EarmarkError(f"{path} holds an earlier export.", "choose another name, or add --force.")
     fields = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -33,7 +39,12 @@ def write_export(path: Path, memories: Sequence[bytes], names: Sequence[str]) ->
         raise EarmarkError(f"Cannot write {path}: {error.strerror}.", "choose another file.") from error
 
 
-def read_export(path: Path) -> list[bytes]:
+class Export(NamedTuple):
+    memories: list[bytes]
+    names: list[str]
+
+
+def read_export(path: Path) -> Export:
     fields = _read_fields(path)
     if fields is None:
         raise damaged(path, "it is cut short, or is not an export of taught sounds")
@@ -48,7 +59,10 @@ def read_export(path: Path) -> list[bytes]:
         raise damaged(path, "it is damaged") from error
     if not memories or any(zlib.crc32(data) != crc for data, crc in memories):
         raise damaged(path, "it is damaged")
-    return [data for data, _ in memories]
+    names = fields.get("sounds", [])
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise damaged(path, 'its "sounds" must be a list of names')
+    return Export([data for data, _ in memories], names)
 
 
 def damaged(path: Path, cause: str) -> EarmarkError:

@@ -1,17 +1,11 @@
-"""Teaching a board from files or a microphone."""
+"""Teaching a board from a microphone."""
 
 import logging
-import math
-from collections.abc import Iterable
-from pathlib import Path
 
 from host.device.board import Board
 from host.lesson import Lesson, Progress
-from host.link.port import LinkLost
 from host.link.protocol import TaughtKind
-from host.listening.classify import expand
 from host.listening.sources import Source, open_source
-from model.bundle import SILENCE
 from model.errors import EarmarkError
 
 log = logging.getLogger(__name__)
@@ -19,35 +13,6 @@ log = logging.getLogger(__name__)
 PATIENCE_S = 30.0
 """How long a live lesson waits for enough, and how much of a background it takes."""
 _ASK_EVERY_S = 0.5
-
-
-def teach_files(
-    board: Board,
-    label: str,
-    paths: Iterable[Path],
-    on_board: bool = False,
-    seconds: float = math.inf,
-) -> tuple[Lesson, Progress, int]:
-    """Learn from every file that can be read. The number is of those that cannot."""
-    lesson, heard, failed = Lesson(board, label), 0, 0
-    for file, fault in (item for path in paths for item in expand(path)):
-        try:
-            if fault:
-                raise fault
-            with open_source(board, Source(file, on_board=on_board, seconds=seconds)) as source:
-                labels = {decision.label for update in source.updates() for decision in update.decisions}
-        except LinkLost:
-            raise
-        except EarmarkError as error:
-            log.warning("%s", error)
-            failed += 1
-            continue
-        heard += 1
-        if labels == {SILENCE}:
-            log.warning("%s holds only silence.", file)
-    if not heard:
-        raise EarmarkError("There is no audio to learn from.", "give audio files, or folders that hold some.")
-    return lesson, lesson.learn(), failed
 
 
 def teach_live(

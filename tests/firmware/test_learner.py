@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 from host.build.firmware import FIRMWARE, INCLUDES, chip_flags
 from host.build.generated import bundle_files
 from host.build.toolchain import Toolchain, build_library, run_compiler
-from host.device.taught import Memory, TaughtSound
+from host.device.memory import Memory, TaughtSound
 from host.link.protocol import MAX_EMBEDDING, TAUGHT_SOUNDS, Progress, Status, TaughtKind
 from tests.support import plain_learner
 

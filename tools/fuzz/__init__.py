@@ -9,7 +9,7 @@ import numpy as np
 from host.build.firmware import FIRMWARE, INCLUDES, pc_sources
 from host.build.generated import embedding_size
 from host.build.toolchain import WARNINGS, run_compiler
-from host.device.taught import Memory, TaughtSound
+from host.device.memory import Memory, TaughtSound
 from host.link import messages
 from host.link.protocol import (
     MAX_PAYLOAD,

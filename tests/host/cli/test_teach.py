@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from host.device.taught import Memory
+from host.device.memory import Memory
 from host.teaching.taught_file import read_export, write_export
 from model.embedding_id import embedding_id
 from tests.support.notes import RATE, chord, make_bundle
@@ -125,6 +125,10 @@ def test_one_bad_file_does_not_stop_the_others(run):
         (("bell.wav",), 2, "is a file"),
         (("--export", "out.json"), 1, "not been taught"),
         ((), 2, "one of"),
+        (("bell", "--from", "1"), 2, "part of a file"),
+        (("bell", "bell.wav", "--from", "2", "--to", "1"), 2, "must come after"),
+        (("bell", "bell.wav", "--from", "nan"), 2, "0 or more"),
+        (("bell", "bell.wav", "--from", "60"), 1, "ends at 1.2 s"),
         (("--export", "out.json", "--seconds", "3"), 2, "for a lesson"),
         (("bell", "--seconds", "nan"), 2, "above 0"),
     ],
@@ -151,7 +155,7 @@ def test_an_export_joins_the_sounds_of_another_board_once(run, own_home):
     exports = []
     for name in ("out.json", "edited.json"):
         assert run("teach", "--import", name, "--json").records[0]["imported"] == ["bell", "unknown"]
-        run("teach", "--export", "again.json")
+        run("teach", "--export", "again.json", "--force")
         exports.append(read_export(Path("again.json")))
     assert exports[0] == exports[1]
     assert labels(run, "bell", "buzzer", "bark") == ["bell", "buzzer", "unknown"]
@@ -160,7 +164,11 @@ def test_an_export_joins_the_sounds_of_another_board_once(run, own_home):
 def test_a_damaged_or_foreign_export_is_refused_with_the_store_untouched(run, own_home):
     run("teach", "bell", "bell.wav")
     run("teach", "--export", "out.json")
-    before, text, (data,) = flash(own_home), Path("out.json").read_text(), read_export(Path("out.json"))
+    before, text, (data,) = (
+        flash(own_home),
+        Path("out.json").read_text(),
+        read_export(Path("out.json")).memories,
+    )
     assert before
     texts = {
         "cut short": text[:-40],
@@ -195,9 +203,57 @@ def test_under_another_model_the_user_is_told_and_can_still_export(run, tmp_path
     assert labels(run, "bell") == ["bell"]
 
 
+def test_an_export_replaces_an_earlier_one_only_when_forced(run):
+    run("teach", "bell", "bell.wav")
+    run("teach", "--export", "out.json")
+    earlier, sound = Path("out.json").read_bytes(), Path("bell.wav").read_bytes()
+    run("teach", "buzzer", "buzzer.wav")
+    refused = run("teach", "--export", "out.json")
+    assert (refused.status, "--force" in refused.err, Path("out.json").read_bytes()) == (1, True, earlier)
+    assert run("teach", "--export", "out.json", "--force").status == 0
+    assert read_export(Path("out.json")).names == ["bell", "buzzer"]
+    assert run("teach", "--export", "bell.wav", "--force").status == 1
+    assert Path("bell.wav").read_bytes() == sound
+
+
+def test_an_export_of_two_models_restores_both_under_the_names_in_it(run, own_home, tmp_path):
+    other = make_bundle(tmp_path / "other", sensitivity=0.2).path
+    run("teach", "buzzer", "buzzer.wav", model=other)
+    run("teach", "bell", "bell.wav")
+    run("teach", "Rex", "bark.wav")
+    run("teach", "--export", "out.json")
+    shutil.rmtree(own_home)
+    fields = json.loads(Path("out.json").read_text())
+    for names, cause in (
+        (["a", "b", "c"], "not added or removed"),
+        (["unknown", "Rex"], "must keep its name"),
+    ):
+        Path("out.json").write_text(json.dumps(fields | {"sounds": names}))
+        assert cause in run("teach", "--import", "out.json").err
+    Path("out.json").write_text(json.dumps(fields | {"sounds": ["front door", "Rex"]}))
+    assert "1 other model " in run("teach", "--import", "out.json").out
+    assert labels(run, "bell", "bark", "buzzer") == ["front door", "Rex", "unknown"]
+    assert run("classify", "buzzer.wav", "--json", model=other).records[0]["label"] == "buzzer"
+
+
+def test_nothing_is_learned_from_a_file_that_breaks_off(run):
+    soundfile.write("cut.wav", np.append(chord(27, seconds=20), np.nan), RATE, "FLOAT")
+    finished = run("teach", "bell", "cut.wav", "bell.wav")
+    assert (finished.status, "Passed over 1 of 2 files" in finished.err) == (1, True)
+    assert labels(run, "bell", "buzzer") == ["bell", "unknown"]
+
+
+def test_a_long_recording_is_refused_and_a_part_of_it_is_learned(run):
+    soundfile.write("day.wav", np.concatenate([chord(27, pause_s=130), chord(21, 24) / 4, chord(2)]), RATE)
+    refused = run("teach", "bell", "day.wav")
+    assert (refused.status, "--from and --to" in refused.err) == (1, True)
+    assert run("teach", "bell", "day.wav", "--from", 131, "--to", 132.4).status == 0
+    assert labels(run, "bell", "buzzer", "bark") == ["bell", "unknown", "bark"]
+
+
 def test_an_export_of_the_first_version_still_opens(run, notes):
     # The test model's id changes with the code that writes it, though what it hears does not.
-    memory = replace(Memory.unpack(*read_export(FIRST_EXPORT)), embedding_id=embedding_id(notes))
+    memory = replace(Memory.unpack(*read_export(FIRST_EXPORT).memories), embedding_id=embedding_id(notes))
     write_export(Path("first.json"), [memory.pack()], [])
     assert run("teach", "--import", "first.json").status == 0
     assert labels(run, "bell", "buzzer", "bark") == ["Türklingel", "rain", "unknown"]

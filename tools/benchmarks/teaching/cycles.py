@@ -9,7 +9,8 @@ from unicorn import UC_HOOK_CODE
 
 from host.build.firmware import build_firmware
 from host.device.board import Board
-from host.device.taught import TaughtSound, read_memory, write_memory
+from host.device.memory import TaughtSound
+from host.device.taught import read_memory, write_memory
 from host.link.protocol import TAUGHT_SOUNDS, TaughtKind
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
