@@ -1,5 +1,6 @@
 """LiteRT's integer arithmetic, for working out tables and bounds at compile time."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,15 +19,59 @@ def round_away(values: ArrayLike) -> Array:
     return np.asarray(halves - np.trunc(halves / 2), np.int64)
 
 
-def high_product(a: ArrayLike, b: ArrayLike) -> Array:
-    """a·b / 2^31, with halves rounded up."""
-    return np.asarray((np.asarray(a, np.int64) * np.asarray(b, np.int64) + 2**30) >> 31)
+def high_product(a: ArrayLike, b: ArrayLike, bits: int = 31) -> Array:
+    """a·b / 2^bits, with halves rounded up."""
+    return np.asarray((np.asarray(a, np.int64) * np.asarray(b, np.int64) + (1 << bits >> 1)) >> bits)
 
 
 def shift_right(values: ArrayLike, bits: ArrayLike) -> Array:
     """values / 2^bits, with halves rounded away from zero."""
     values, bits = np.asarray(values, np.int64), np.asarray(bits, np.int64)
     return np.asarray(np.sign(values) * ((np.abs(values) + ((1 << bits) >> 1)) >> bits))
+
+
+def exp_of_negative(values: Array, fraction_bits: int, bits: int = 31) -> Array:
+    """To a fraction of `bits`, as LiteRT does it: a series around −1/8, then a factor for each higher bit."""
+
+    def times(a: ArrayLike, b: ArrayLike) -> Array:
+        return high_product(a, b, bits)
+
+    def fixed(value: float) -> int:
+        return round(value * 2**bits)
+
+    quarter, almost_one = 1 << (fraction_bits - 2), 2**bits - 1
+    within_quarter = (values & (quarter - 1)) - quarter
+    x = (within_quarter << (bits - fraction_bits)) + fixed(1 / 8)
+    square = times(x, x)
+    higher = shift_right(times(square, square), 2) + times(square, x)
+    series = x + shift_right(times(higher, fixed(1 / 3)) + square, 1)
+    result = np.minimum(fixed(math.exp(-1 / 8)) + times(fixed(math.exp(-1 / 8)), series), almost_one)
+    for power in range(-2, 5):
+        has_bit = (within_quarter - values) & (1 << (fraction_bits + power))
+        result = np.where(has_bit, times(result, fixed(math.exp(-(2.0**power)))), result)
+    return np.where(values == 0, almost_one, result)
+
+
+def reciprocal(halves: Array, bits: int = 31) -> Array:
+    """1 / x with two integer bits, for fractions x in [1/2, 1): three Newton steps from 48/17 − 32/17 · x."""
+    one = 1 << (bits - 2)
+    result = round(48 / 17 * one) + high_product(halves, round(-32 / 17 * one), bits)
+    for _ in range(3):
+        result = result + 4 * high_product(result, one - high_product(halves, result, bits), bits)
+    return np.asarray(result)
+
+
+def inverse_square_root(value: int) -> "Multiplier":
+    """For a value under 2^29: five Newton steps in Q3.28, on the value raised by pairs of bits."""
+    if value <= 1:
+        return Multiplier(np.array(INT32_MAX), np.array(0))
+    pairs = (29 - value.bit_length()) // 2
+    half, x = shift_right(value << 2 * pairs >> 1, 1), np.array(1 << 28)
+    for _ in range(5):
+        cube = high_product(high_product(x, x), x) << 6
+        x = (high_product(3 << 27, x) - high_product(half, cube)) << 3
+    mantissa = high_product(x, round(math.sqrt(0.5) * 2**31))
+    return Multiplier(mantissa << max(pairs - 11, 0), np.array(min(pairs - 11, 0)))
 
 
 @dataclass(frozen=True)
@@ -46,6 +91,18 @@ class Multiplier:
             raise ValueError("its scales differ by more than 2^30")
         vanishes = exponent < -31
         return cls(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
+
+    @classmethod
+    def of_ratio(cls, *numerators: ArrayLike, over: float) -> Self:
+        """Of a product and a quotient that LiteRT works out in float32."""
+        with np.errstate(over="ignore"):
+            ratio = math.prod(np.asarray(each, np.float32) for each in numerators) / np.float32(over)
+        return cls.of(np.clip(ratio, -(2.0**40), 2.0**40))
+
+    @property
+    def short_mantissa(self) -> Array:
+        """Rounded to 15 bits, as LiteRT has it for sums of 64 bits."""
+        return np.asarray(np.minimum((self.mantissa + (1 << 15)) >> 16, 2**15 - 1))
 
     def apply(self, values: ArrayLike) -> Array:
         """Scale with two roundings: of the product, then of the shift."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -64,6 +65,21 @@ class Tensor:
     @property
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
+
+    @property
+    def is_int8(self) -> bool:
+        return self.dtype == np.int8
+
+    @property
+    def suffix(self) -> str:
+        """What the name of a portable kernel for this type ends with."""
+        return f"{'f' if self.is_float else 's'}{8 * self.dtype.itemsize}"
+
+    @property
+    def extremes(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type."""
+        limits = np.iinfo(self.dtype)
+        return int(limits.min), int(limits.max)
 
     @property
     def is_constant(self) -> bool:
@@ -196,18 +212,60 @@ class Layer:
         return True
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pointwise(Layer):
+    """Each output follows from the inputs at the same index, in a way that can be worked out in advance."""
+
+    def results(self, *values: Array) -> Array:
+        """The stored outputs for these stored inputs, which broadcast. Their last axis is the channels."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Composite(Layer):
+    """Made of simpler layers that the passes do not see."""
+
+    def along_rows(self) -> Axis | None:
+        return None
+
+    def calls(self, lower: Callable[[Layer], list[Call]]) -> list[Call]:
+        """`lower` is the back end, for the parts."""
+        raise NotImplementedError
+
+    def portable(self) -> list[Call]:
+        return self.calls(lambda part: part.portable())
+
+
 @dataclass(frozen=True)
 class Graph:
+    """A model with state takes the old state as its last inputs, and gives the new as its last outputs."""
+
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     layers: tuple[Layer, ...]
+    initial_state: tuple[Tensor, ...] = ()
+
+    @cached_property
+    def _readers(self) -> dict[Buffer, list[Layer]]:
+        readers: dict[Buffer, list[Layer]] = {}
+        for layer in self.layers:
+            for buffer in {tensor.buffer for tensor in layer.inputs}:
+                readers.setdefault(buffer, []).append(layer)
+        return readers
+
+    @cached_property
+    def _writers(self) -> dict[Buffer, Layer]:
+        return {layer.output.buffer: layer for layer in reversed(self.layers)}
+
+    def writer(self, buffer: Buffer) -> Layer | None:
+        return self._writers.get(buffer)
 
     @property
     def macs(self) -> int:
         return sum(layer.macs for layer in self.layers)
 
     def readers(self, buffer: Buffer) -> list[Layer]:
-        return [layer for layer in self.layers if any(tensor.buffer is buffer for tensor in layer.inputs)]
+        return list(self._readers.get(buffer, ()))
 
     def is_output(self, buffer: Buffer) -> bool:
         return any(tensor.buffer is buffer for tensor in self.outputs)
@@ -222,7 +280,7 @@ class Graph:
 
     def producer(self, tensor: Tensor) -> Layer | None:
         """The layer that makes this tensor for a single reader."""
-        layer = next((layer for layer in self.layers if layer.output.buffer is tensor.buffer), None)
+        layer = self.writer(tensor.buffer)
         return layer if layer and self.only_reader(layer) else None
 
     def replacing(self, changes: Mapping[Layer, Sequence[Layer]]) -> Graph:

@@ -19,6 +19,7 @@ from model.compiler.passes.emit import C_APIS, Emitter, Step
 from model.compiler.passes.prune import drop_unread_channels, fold_constant_channels
 from model.compiler.passes.read import Port, read
 from model.compiler.passes.simplify import simplify
+from model.compiler.passes.state import STATE, keep_state
 from model.compiler.passes.stream import HISTORY
 from model.compiler.passes.stream import stream as stream_graph
 from model.compiler.project_files import project_files
@@ -70,7 +71,8 @@ class Compiled(Description):
 
 def describe(tflite: bytes) -> Description:
     graph = read(tflite)
-    return Description(tuple(map(Port.of, graph.inputs)), tuple(map(Port.of, graph.outputs)))
+    ends = (ports[: len(ports) - len(graph.initial_state)] for ports in (graph.inputs, graph.outputs))
+    return Description(*(tuple(map(Port.of, ports)) for ports in ends))
 
 
 def compile_model(
@@ -88,6 +90,11 @@ def compile_model(
     check_name(name)
     _check_options(backend=(backend, BACKENDS), optimize=(optimize, GOALS), c_api=(c_api, C_APIS))
     goal, original = GOALS[optimize], read(tflite)
+    if stream and original.initial_state:
+        raise EarmarkError(
+            "The model keeps its own state, so each run already carries on from the last.",
+            "compile it without --stream.",
+        )
     graph = fold_constant_channels(simplify(original))
     graph = drop_unread_channels(graph) if drop_dead_channels else graph
     streamed = stream_graph(graph) if stream else None
@@ -97,8 +104,10 @@ def compile_model(
         inputs: Sequence[Tensor] = [graph.inputs[0].like(graph.inputs[0].shape)]
         outputs, permanent = streamed.outputs, [*streamed.state, inputs[0].buffer]
     else:
-        phases = {"layers": split_into_bands(graph, goal.enough_bytes, goal.band_counts).layers}
-        inputs, outputs, permanent = graph.inputs, graph.outputs, []
+        graph = split_into_bands(graph, goal.enough_bytes, goal.band_counts)
+        stateful = keep_state(graph, original.initial_state)
+        phases = {"layers": stateful.graph.layers, **({"reset": stateful.reset} if stateful.reset else {})}
+        inputs, outputs, permanent = stateful.graph.inputs, stateful.graph.outputs, stateful.buffers
     layers = [layer for phase in phases.values() for layer in phase]
     steps, plan, ram_bytes = _lower(
         Graph(tuple(inputs), outputs, tuple(layers)), permanent, backend, goal, limits
@@ -188,7 +197,7 @@ def _summaries(
     original: Graph, layers: Sequence[Layer], flash_bytes: Counter[Origin], ram_bytes: Counter[Origin]
 ) -> tuple[LayerSummary, ...]:
     """A layer that was split into bands is one again. One that was folded away is left out."""
-    shapes: dict[Origin, tuple[int, ...]] = {HISTORY: ()}
+    shapes: dict[Origin, tuple[int, ...]] = {HISTORY: (), STATE: ()}
     for layer in original.layers:
         # Where a layer puts its axes of 1 is its own affair, and need not be where the model has them.
         shapes[layer.origin] = tuple(length for length in layer.output.shape if length != 1) or (1,)

@@ -19,7 +19,7 @@ from host.validation.analyze import analyze
 from host.validation.validate import random_samples
 from host.virtual.runner import EmulatedRunner
 from model.compiler import LayerSummary, compile_model
-from tools.graphs.builder import Ref
+from model.compiler.writer import Ref
 from tools.graphs.generator import random_graph
 from tools.graphs.layers import Layers
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from tools.graphs.builder import Ref
+from model.compiler.writer import Ref
 from tools.graphs.layers import Layers, Pair
 
 MAX_ELEMENTS = 30_000
@@ -13,11 +13,11 @@ ACTIVATIONS = ("RELU", "RELU", "RELU", "NONE", "NONE", "RELU6", "RELU_N1_TO_1")
 
 def random_graph(seed: int, dtype: str = "int8", streams: bool = False, wildness: float = 0.2) -> bytes:
     """Even seeds make every inner tensor an output. Odd ones leave most hidden, for the passes to rewrite."""
-    graph = _RandomGraph(seed, dtype, wildness, streams)
+    graph = RandomGraph(seed, dtype, wildness, streams)
     return graph.build(shows_all=seed % 2 == 0)
 
 
-class _RandomGraph(Layers):
+class RandomGraph(Layers):
     def __init__(self, seed: int, dtype: str, wildness: float, streams: bool) -> None:
         super().__init__(seed, dtype, wildness)
         self.streams = streams
@@ -36,7 +36,15 @@ class _RandomGraph(Layers):
             self.pick(1, self.between(1, 8), self.between(1, 32)),
         )
         tensor = self.start(1, height, width, self.channels(MAX_ELEMENTS // (height * width)))
-        steps: list[Callable[[Ref], Ref]] = [
+        inner = []
+        for _ in range(self.between(3, 7)):
+            tensor = self.pick(*self.steps())(tensor)
+            inner.append(tensor)
+        shown = inner if shows_all else [inner[-1], self.pick(*inner)][: self.between(0, 2)]
+        return self.finish(*dict.fromkeys([*shown, *self.some_head(tensor)]))
+
+    def steps(self) -> list[Callable[[Ref], Ref]]:
+        return [
             *[self.some_convolution] * 5,
             *[self.some_depthwise] * 3,
             *[self.some_pool] * 2,
@@ -49,12 +57,6 @@ class _RandomGraph(Layers):
             self.some_slice,
             self.some_shuffle,
         ]
-        inner = []
-        for _ in range(self.between(3, 7)):
-            tensor = self.pick(*steps)(tensor)
-            inner.append(tensor)
-        shown = inner if shows_all else [inner[-1], self.pick(*inner)][: self.between(0, 2)]
-        return self.finish(*dict.fromkeys([*shown, *self.some_head(tensor)]))
 
     def some_window(self, source: Ref, dilates: bool = True) -> tuple[Pair, Pair, Pair, str]:
         padding = self.pick("VALID", "SAME")
@@ -118,10 +120,11 @@ class _RandomGraph(Layers):
         )
         if name != "QUANTIZE":
             return self.activation(name, source)
+        other = "uint8" if self.dtype == "int8" else "int16"
         return (
             source
             if self.is_float
-            else self.convert(self.convert(source, self.pick("float32", "int8", "uint8")), "int8")
+            else self.convert(self.convert(source, self.pick("float32", "int8", other)), self.dtype)
         )
 
     def some_branches(self, source: Ref) -> Ref:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from tools.graphs.builder import ModelBuilder, Ref
+from model.compiler.writer import Ref
+from tools.graphs.builder import ModelBuilder
 
 Pair = tuple[int, int]
 # The spread, in steps, that scales are chosen to give a tensor: wide, but seldom saturated.
@@ -28,6 +29,8 @@ class Layers(ModelBuilder):
         super().__init__(tensor_name)
         self.random = np.random.default_rng(seed)
         self.is_float, self.dtype, self.wildness = dtype == "float32", dtype, wildness
+        # How many steps of this type make one of int8.
+        self.fineness = 256 if dtype == "int16" else 1
 
     def pick(self, *options: Any) -> Any:
         return options[self.random.integers(len(options))]
@@ -36,7 +39,9 @@ class Layers(ModelBuilder):
         return bool(self.random.random() < self.wildness)
 
     def start(self, *shape: int) -> Ref:
-        return self.input(shape, self.dtype, 2 ** self.random.uniform(-6, -3), self._zero_point("NONE"))
+        return self.input(
+            shape, self.dtype, 2 ** self.random.uniform(-6, -3) / self.fineness, self._zero_point("NONE")
+        )
 
     def like(self, source: Ref, shape: Sequence[int]) -> Ref:
         return self.tensor(shape, source.dtype, source.scale, source.zero_point)
@@ -56,9 +61,12 @@ class Layers(ModelBuilder):
         dilation: Pair = (1, 1),
         padding: str = "VALID",
         activation: str = "RELU",
+        groups: int = 1,
     ) -> Ref:
         shape = (1, *slid(source.shape[1:3], size, stride, dilation, padding), channels)
-        *inputs, output = self._weighted(source, (channels, *size, source.shape[3]), 0, shape, activation)
+        *inputs, output = self._weighted(
+            source, (channels, *size, source.shape[3] // groups), 0, shape, activation
+        )
         window = _window(stride, padding, activation) | _dilation(dilation)
         return self.operator("CONV_2D", inputs, output, "Conv2DOptions", **window)
 
@@ -102,7 +110,7 @@ class Layers(ModelBuilder):
         shape = (*source.shape[:-1], channels)
         *inputs, output = self._weighted(source, (channels, source.shape[-1]), 0, shape, activation)
         return self.operator(
-            "FULLY_CONNECTED", inputs, output, "FullyConnectedOptions", keepNumDims=True, **_fused(activation)
+            "FULLY_CONNECTED", inputs, output, "FullyConnectedOptions", keepNumDims=True, **fused(activation)
         )
 
     def pool(
@@ -125,24 +133,33 @@ class Layers(ModelBuilder):
     def reduce(self, name: str, source: Ref, axes: Sequence[int], keeps: bool = False) -> Ref:
         shape = np.empty(source.shape).max(tuple(axes), keepdims=keeps).shape
         output = (
-            self.result(shape, source.scale * 0.7)
-            if name == "MEAN" and not self.is_wild()
+            self.result(
+                shape,
+                source.scale
+                * (0.7 if name == "MEAN" else math.sqrt(math.prod(source.shape) / math.prod(shape))),
+            )
+            if name != "REDUCE_MAX" and not self.is_wild()
             else self.like(source, shape)
         )
         return self.operator(name, [source, self.constant(axes)], output, "ReducerOptions", keepDims=keeps)
 
     def arithmetic(self, name: str, first: Ref, second: Ref, activation: str = "NONE") -> Ref:
         scale = (
-            first.scale * second.scale * SPREAD if name == "MUL" else math.hypot(first.scale, second.scale)
+            first.scale * second.scale * SPREAD * self.fineness
+            if name == "MUL"
+            else math.hypot(first.scale, second.scale)
         )
         output = self.result(np.broadcast_shapes(first.shape, second.shape), scale, activation)
-        return self.operator(name, [first, second], output, f"{name.title()}Options", **_fused(activation))
+        return self.operator(name, [first, second], output, f"{name.title()}Options", **fused(activation))
 
-    def operand(self, shape: Sequence[int], scale: float) -> Ref:
+    def operand(self, shape: Sequence[int], scale: float, symmetric: bool = False) -> Ref:
         """A constant for `arithmetic`."""
         values = self.random.normal(0, SPREAD, shape).clip(-128, 127)
         return self.constant(
-            values / SPREAD if self.is_float else values, self.dtype, scale, self._zero_point("NONE")
+            values / SPREAD if self.is_float else values * self.fineness,
+            self.dtype,
+            scale,
+            0 if symmetric else self._zero_point("NONE"),
         )
 
     def normalisation(self, source: Ref, positive: bool = True) -> Ref:
@@ -153,7 +170,9 @@ class Layers(ModelBuilder):
         return self.arithmetic("ADD", scaled, self.operand(source.shape[-1:], scaled.scale * 0.8))
 
     def activation(self, name: str, source: Ref) -> Ref:
-        if name in ("LOGISTIC", "SOFTMAX"):
+        if self.fineness > 1 and name in ("LOGISTIC", "SOFTMAX", "TANH"):
+            output = self.tensor(source.shape, self.dtype, 2**-15)
+        elif name in ("LOGISTIC", "SOFTMAX"):
             output = self.tensor(source.shape, self.dtype, 1 / 256, -128)
         elif name == "TANH":
             output = self.tensor(source.shape, self.dtype, 1 / 128, 0)
@@ -168,8 +187,9 @@ class Layers(ModelBuilder):
         return self.operator(name, [source], output)
 
     def convert(self, source: Ref, dtype: str) -> Ref:
-        zero = self._zero_point("NONE") + 128 * (dtype == "uint8")
-        output = self.tensor(source.shape, dtype, source.scale * self.pick(1, 0.5, 1.7) or 0.05, zero)
+        zero = (self._zero_point("NONE") + 128 * (dtype == "uint8")) * (dtype != "int16")
+        scale = source.scale * self.pick(1, 0.5, 1.7) * 256**source.dtype.itemsize or 0.05 * 256
+        output = self.tensor(source.shape, dtype, scale / 256 ** np.dtype(dtype).itemsize, zero)
         return self.operator("DEQUANTIZE" if dtype == "float32" else "QUANTIZE", [source], output)
 
     def pad(self, source: Ref, amounts: Sequence[Pair]) -> Ref:
@@ -210,6 +230,8 @@ class Layers(ModelBuilder):
         )
 
     def _zero_point(self, activation: str) -> int:
+        if self.fineness > 1:
+            return 0
         if self.is_wild():
             return int(self.pick(-128, 127, 0, self.random.integers(-128, 128)))
         return -128 if activation in ("RELU", "RELU6") else int(self.random.integers(-20, 20))
@@ -253,12 +275,14 @@ class Layers(ModelBuilder):
         return [
             source,
             weights,
-            self.constant(bias, "int32", scales * source.scale),
+            self.constant(
+                bias * self.fineness, "int32" if self.fineness == 1 else "int64", scales * source.scale
+            ),
             self.result(output_shape, scale, activation),
         ]
 
 
-def _fused(activation: str) -> dict[str, int]:
+def fused(activation: str) -> dict[str, int]:
     return {"fusedActivationFunction": getattr(schema.ActivationFunctionType, activation)}
 
 
@@ -271,5 +295,5 @@ def _window(stride: Pair, padding: str, activation: str) -> dict[str, int]:
         "strideH": stride[0],
         "strideW": stride[1],
         "padding": getattr(schema.Padding, padding),
-        **_fused(activation),
+        **fused(activation),
     }

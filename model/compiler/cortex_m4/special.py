@@ -4,12 +4,17 @@ from collections.abc import Callable
 
 from model.compiler.calls import Call
 from model.compiler.cortex_m4 import direct
-from model.compiler.graph import Layer
+from model.compiler.graph import Composite, Layer
 from model.compiler.operators.convolution import Convolution
+from model.compiler.operators.rearrange import Movement
 
 
 def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[Call]]) -> list[Call] | None:
     """None for a layer that the usual kernels take."""
+    if isinstance(layer, Composite):
+        return layer.calls(lower_part)
+    if not isinstance(layer, Movement) and "int16" in (layer.input.dtype, layer.output.dtype):
+        return layer.portable()
     if isinstance(layer, Convolution) and layer.output.dtype == "int32":
         plans = direct.plans(layer, scratch_bytes)
         return direct.convolve(

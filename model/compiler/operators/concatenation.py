@@ -1,7 +1,10 @@
-"""CONCATENATION."""
+"""CONCATENATION and PACK."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import tflite
 
 from model.compiler.graph import Axis, Tensor
@@ -24,21 +27,38 @@ class Concatenation(Movement):
         return transfers
 
 
-@reads("CONCATENATION")
-def read_concatenation(node: Node) -> Tensor:
-    options = node.options(tflite.ConcatenationOptions)
-    first, declared = node.inputs[0], node.declared
-    axis = options.Axis() % len(first.shape)
-    if options.FusedActivationFunction():
-        node.refuse("it has a fused activation")
-    for part in node.inputs:
+def concatenated(node: Node, parts: Sequence[Tensor], axis: int) -> Tensor:
+    first, declared = parts[0], node.declared
+    axis %= len(first.shape)
+    for part in parts:
         if (part.dtype, part.scale, part.zero_point) != (declared.dtype, declared.scale, declared.zero_point):
             node.refuse("its inputs and output differ in type or quantisation")
         if part.shape[:axis] + part.shape[axis + 1 :] != first.shape[:axis] + first.shape[axis + 1 :]:
             node.refuse(f"the shapes {first.shape} and {part.shape} do not match")
-    length = sum(part.shape[axis] for part in node.inputs)
+    length = sum(part.shape[axis] for part in parts)
     output = node.output((*first.shape[:axis], length, *first.shape[axis + 1 :]))
-    rows = output.size // (length * strides_of(output)[axis] // output.dtype.itemsize)
-    parts = tuple(part.reshaped(rows, -1) for part in node.inputs if part.size)
-    node.add(Concatenation(origin=node.origin, inputs=parts, output=output.reshaped(rows, -1)))
+    if all(part.is_constant for part in parts):
+        return Tensor.constant(
+            np.concatenate([part.values for part in parts], axis), first.scale, first.zero_point
+        )
+    rows = math.prod(first.shape[:axis])
+    views = tuple(part.reshaped(rows, -1) for part in parts if part.size)
+    if len(views) == 1:
+        return views[0].reshaped(*output.shape)
+    node.add(Concatenation(origin=node.origin, inputs=views, output=output.reshaped(rows, -1)))
     return output
+
+
+@reads("CONCATENATION")
+def read_concatenation(node: Node) -> Tensor:
+    options = node.options(tflite.ConcatenationOptions)
+    if options.FusedActivationFunction():
+        node.refuse("it has a fused activation")
+    return concatenated(node, node.inputs, options.Axis())
+
+
+@reads("PACK")
+def read_pack(node: Node) -> Tensor:
+    axis = node.options(tflite.PackOptions).Axis() % (len(node.inputs[0].shape) + 1)
+    parts = [part.reshaped(*part.shape[:axis], 1, *part.shape[axis:]) for part in node.inputs]
+    return concatenated(node, parts, axis)

@@ -1,6 +1,6 @@
 """CONV_2D, and what it shares with the other operators that have weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,16 @@ import tflite
 from model.compiler.calls import Call, Fields, call
 from model.compiler.fixed_point import INT32_MAX, Multiplier, round_away
 from model.compiler.graph import Array, Tensor
-from model.compiler.node import Node, reads
+from model.compiler.node import QUANTISE_HINT, Node, reads
+from model.compiler.operators.concatenation import Concatenation
+from model.compiler.operators.rearrange import sliced
 from model.compiler.operators.tiles import RAISED, TILE, in_tiles
 from model.compiler.operators.window import Placement, Windowed
+
+HYBRID_HINT = (
+    "give the converter a representative_dataset, so that it quantises the activations too, "
+    "or leave out `optimizations` for a float32 model."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +32,10 @@ class Weighted(Windowed):
     factors: Array
     rounds_once: bool = False
     follows_relu: bool = False
+    weight_scales: Array | None = None
+    """As the model gives them, which the factors come from. Pruning does not keep them up to date."""
+    has_wide_sums: bool = False
+    """LiteRT sums int16 inputs in 64 bits unless the bias has 32, and then rescales with a short mantissa."""
 
     @property
     def macs(self) -> int:
@@ -70,11 +81,13 @@ class Weighted(Windowed):
         fields |= {"depth": self.weights.shape[3], "weights": self.weights}
         if self.input.is_float:
             fields |= {"bias": self.bias, "low": self.low, "high": self.high}
-        else:
+            return [call("convolution", "convolution_f32", self.input, self.output, **fields)]
+        fields["rescale"] = self.rescale_fields()
+        if self.input.is_int8:
             fields |= {"bias": self.bias.astype(np.int32), "input_zero": self.input.zero_point}
-            fields |= {"rescale": self.rescale_fields()}
-        suffix = "f32" if self.input.is_float else "s8"
-        return [call("convolution", f"convolution_{suffix}", self.input, self.output, **fields)]
+            return [call("wide", "dense_s32", self.input, self.output, **fields)]
+        fields |= {"bias": self.bias, "wide_sums": int(self.has_wide_sums)}
+        return [call("wide", "convolution_s16", self.input, self.output, **fields)]
 
     def rescale_fields(self) -> Fields:
         limits = {"zero": self.output.zero_point, "low": self.low, "high": self.high}
@@ -89,10 +102,24 @@ class Convolution(Weighted):
     """Every output channel reads all the input channels."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Depthwise(Weighted):
+    """Output channel c reads input channel c // depth_multiplier."""
+
+    @property
+    def depth_multiplier(self) -> int:
+        return self.output.shape[2] // self.input.shape[2]
+
+
 def coefficients(node: Node, weights: Array) -> dict[str, Any]:
     """The fields of a `Weighted` layer, from weights with the output channel first."""
     source, channels = node.inputs[0], len(weights)
-    node.require_one_type(source, node.inputs[1])
+    is_wide = source.dtype == np.int16 and node.inputs[1].is_int8
+    if source.is_float and node.inputs[1].is_int8:
+        node.refuse("it mixes float32 and int8: only its weights are quantised", HYBRID_HINT)
+    node.require_one_type(source, *node.inputs[1:2] * (not is_wide))
+    if node.inputs[1].dtype == np.int16:
+        node.refuse("its weights are int16", QUANTISE_HINT)
     bias = node.constant(2, "bias").reshape(channels) if len(node.inputs) > 2 else np.zeros(channels)
     if source.is_float:
         return {"weights": weights, "bias": bias.astype(np.float32), "factors": np.ones(channels)}
@@ -100,12 +127,21 @@ def coefficients(node: Node, weights: Array) -> dict[str, Any]:
         node.refuse(
             "its weights have a zero point", "quantise weights symmetrically, as LiteRT's converter does."
         )
-    factors = source.scale * np.broadcast_to(node.weight_scales, channels) / node.declared.scale
-    return {"weights": weights, "bias": bias.astype(np.int64), "factors": factors}
+    scales = np.broadcast_to(node.scales[1].ravel(), channels)
+    return {
+        "weights": weights,
+        "bias": bias.astype(np.int64),
+        "factors": source.scale * scales / node.declared.scale,
+        "weight_scales": scales,
+        "has_wide_sums": is_wide and bias.dtype != np.int32,
+    }
 
 
 def add_weighted(node: Node, layer: Weighted) -> Tensor:
-    if not layer.input.is_float:
+    if layer.input.dtype == np.int16:
+        if layer.multiplier.exponent.max() > 7 or np.abs(layer.bias).max() >= 2**46:
+            node.refuse("its sums can overflow", "check its scales and bias.")
+    elif not layer.input.is_float:
         reach = np.abs(layer.sum_limits()).max(axis=0) * 2.0 ** np.maximum(layer.multiplier.exponent, 0)
         if reach.max() > INT32_MAX:
             node.refuse(
@@ -118,13 +154,36 @@ def add_weighted(node: Node, layer: Weighted) -> Tensor:
 def read_convolution(node: Node) -> Tensor:
     options, weights = node.options(tflite.Conv2DOptions), node.constant(1, "weights")
     channels, height, width, depth = weights.shape
-    if depth != node.inputs[0].shape[-1]:
-        node.refuse("grouped convolutions are not supported")
+    groups, rest = divmod(node.inputs[0].shape[-1], depth)
+    if rest or not groups or channels % groups:
+        node.refuse(
+            f"its filters of shape {weights.shape} do not divide among {node.inputs[0].shape[-1]} channels"
+        )
     dilation = options.DilationHFactor(), options.DilationWFactor()
     place = Placement.of(node, options, (height, width), dilation, channels)
     weights = weights.swapaxes(1, 2) if place.turned else weights
-    layer = Convolution(
+    layer = (Depthwise if groups > 1 and depth == 1 else Convolution)(
         **place.arguments(node, options.FusedActivationFunction()), **coefficients(node, weights)
     )
-    add_weighted(node, layer)
+    if groups > 1 and depth > 1:
+        _add_groups(node, layer, groups)
+    else:
+        add_weighted(node, layer)
     return place.result
+
+
+def _add_groups(node: Node, whole: Weighted, groups: int) -> None:
+    """A plain convolution for each group of channels."""
+    (rows, columns, _), depth, outputs = whole.output.shape, whole.weights.shape[3], []
+    for group, filters in enumerate(np.split(np.arange(len(whole.weights)), groups)):
+        part = replace(
+            whole,
+            inputs=(sliced(node, whole.input, (..., slice(group * depth, (group + 1) * depth))),),
+            output=whole.output.like((rows, columns, len(filters))),
+            weights=whole.weights[filters],
+            bias=whole.bias[filters],
+            factors=whole.factors[filters],
+        )
+        outputs.append(add_weighted(node, part).reshaped(rows * columns, -1))
+    output = whole.output.reshaped(rows * columns, -1)
+    node.add(Concatenation(origin=node.origin, inputs=tuple(outputs), output=output))

@@ -1,10 +1,71 @@
 """FULLY_CONNECTED: a 1×1 convolution that rounds once."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
 import tflite
 
-from model.compiler.graph import Axis, Tensor
+from model.compiler.calls import Call, call
+from model.compiler.graph import Array, Axis, Composite, Layer, Origin, Tensor
 from model.compiler.node import Node, reads
 from model.compiler.operators.convolution import Convolution, add_weighted, coefficients
+
+
+def dense_layer(origin: Origin, source: Tensor, output: Tensor, weights: Array, **fields: Any) -> Convolution:
+    """For weights of outputs × inputs."""
+    channels, depth = len(weights), weights[0].size
+    return Convolution(
+        origin=origin,
+        inputs=(source.reshaped(-1, 1, depth),),
+        output=output.reshaped(-1, 1, channels),
+        rows=Axis(),
+        columns=Axis(),
+        weights=weights.reshape(channels, 1, 1, depth),
+        **fields,
+    )
+
+
+def wide_dense(origin: Origin, source: Tensor, weights: Array, bias: Array, factors: Array) -> Convolution:
+    """From int8 to int32: rescaled with two roundings, and not saturated."""
+    output = Tensor.empty([source.size // weights[0].size, len(weights)], np.int32)
+    low, high = output.extremes
+    return dense_layer(origin, source, output, weights, bias=bias, factors=factors, low=low, high=high)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SharedDense(Composite):
+    """Takes the sums with a kernel that knows no scale or zero point, and then rescales them."""
+
+    dense: Convolution
+
+    @classmethod
+    def of(cls, dense: Convolution) -> Self:
+        return cls(origin=dense.origin, inputs=dense.inputs, output=dense.output, dense=dense)
+
+    @property
+    def macs(self) -> int:
+        return self.dense.macs
+
+    def calls(self, lower: Callable[[Layer], list[Call]]) -> list[Call]:
+        dense, channels = self.dense, len(self.dense.weights)
+        source = replace(self.input, zero_point=0)
+        sums = wide_dense(self.origin, source, dense.weights, np.zeros(channels, np.int64), np.ones(channels))
+        assert dense.weight_scales is not None
+        fields: dict[str, Any] = {
+            "rows": self.output.size // channels,
+            "channels": channels,
+            "bias": dense.bias.astype(np.int32),
+            "weight_sums": dense.weights.sum(axis=(1, 2, 3), dtype=np.int32),
+            "weight_scales": dense.weight_scales.astype(np.float32),
+            "input_scale": self.input.scale,
+            "output_scale": self.output.scale,
+            "input_zero": self.input.zero_point,
+            "output_zero": self.output.zero_point,
+        }
+        limits = {"low": dense.low, "high": dense.high}
+        return [*lower(sums), call("wide", "rescale_sums", sums.output, self.output, **fields, **limits)]
 
 
 @reads("FULLY_CONNECTED")
@@ -13,19 +74,9 @@ def read_dense(node: Node) -> Tensor:
     if options.WeightsFormat():
         node.refuse("its weights are shuffled")
     channels, depth = weights.shape
-    source = node.inputs[0].reshaped(-1, 1, depth)
-    fields = coefficients(node, weights.reshape(channels, 1, 1, depth))
+    source = node.inputs[0].reshaped(-1, depth)
     low, high = node.limits(options.FusedActivationFunction())
-    layer = Convolution(
-        origin=node.origin,
-        inputs=(source,),
-        output=node.output((source.shape[0], 1, channels)),
-        rows=Axis(),
-        columns=Axis(),
-        low=low,
-        high=high,
-        rounds_once=True,
-        **fields,
-    )
+    output, fields = node.output((source.shape[0], channels)), coefficients(node, weights)
+    layer = dense_layer(node.origin, source, output, low=low, high=high, rounds_once=True, **fields)
     leading = node.inputs[0].shape[:-1] if options.KeepNumDims() else (-1,)
     return add_weighted(node, layer).reshaped(*leading, channels)

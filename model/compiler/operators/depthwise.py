@@ -1,22 +1,13 @@
 """DEPTHWISE_CONV_2D."""
 
-from dataclasses import dataclass
-
 import tflite
 
 from model.compiler.graph import Tensor
 from model.compiler.node import Node, reads
-from model.compiler.operators.convolution import Convolution, Weighted, add_weighted, coefficients
+from model.compiler.operators.convolution import Convolution, Depthwise, add_weighted, coefficients
 from model.compiler.operators.window import Placement
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Depthwise(Weighted):
-    """Output channel c reads input channel c // depth_multiplier."""
-
-    @property
-    def depth_multiplier(self) -> int:
-        return self.output.shape[2] // self.input.shape[2]
+__all__ = ["Depthwise"]
 
 
 @reads("DEPTHWISE_CONV_2D")

@@ -1,4 +1,4 @@
-"""The arithmetic on shapes that Keras leaves in a model, done at compile time for a batch of one."""
+"""The arithmetic on shapes and loop counters that Keras leaves in a model, done at compile time for a batch of one."""
 
 from collections.abc import Callable
 
@@ -16,12 +16,13 @@ FOLDS: dict[str, Callable[..., Array]] = {
     "FLOOR_DIV": lambda node, a, b: a // b,
     "FLOOR_MOD": lambda node, a, b: a % b,
     "CAST": lambda node, a: a,
-    "FILL": lambda node, shape, value: np.full(node.output(shape).shape, value),
-    "PACK": lambda node, *parts: np.stack(parts, node.options(tflite.PackOptions).Axis()),
+    "MINIMUM": lambda node, a, b: np.minimum(a, b),
+    "MAXIMUM": lambda node, a, b: np.maximum(a, b),
+    "LESS": lambda node, a, b: a < b,
+    "LOGICAL_AND": lambda node, a, b: a & b,
     "CONCATENATION": lambda node, *parts: np.concatenate(
         parts, node.options(tflite.ConcatenationOptions).Axis()
     ),
-    "GATHER": lambda node, a, indices: a.take(indices, node.options(tflite.GatherOptions).Axis()),
     "REDUCE_PROD": lambda node, a, axes: a.prod(
         tuple(axes.ravel()), keepdims=node.options(tflite.ReducerOptions).KeepDims()
     ),
@@ -43,6 +44,16 @@ def read_shape(node: Node) -> Tensor:
     return Tensor.constant(np.array(node.inputs[0].shape, node.declared.dtype))
 
 
-@reads("FLOOR_DIV", "FLOOR_MOD", "CAST", "FILL", "PACK", "GATHER", "REDUCE_PROD")
+@reads("FILL", "ZEROS_LIKE")
+def read_fill(node: Node) -> Tensor:
+    if node.origin.operator == "FILL":
+        shape, value = node.constant(0, "shape").tolist(), node.constant(1, "value")
+    else:
+        shape, value = node.inputs[0].shape, np.array(0)
+    output = node.output(shape)
+    return Tensor.constant(np.full(output.shape, value, output.dtype), output.scale, output.zero_point)
+
+
+@reads("FLOOR_DIV", "FLOOR_MOD", "REDUCE_PROD", "LESS", "LOGICAL_AND")
 def read_shape_arithmetic(node: Node) -> Tensor:
-    node.refuse("the operator is supported only on shapes")
+    node.refuse("the operator is supported only on shapes and loop counters")

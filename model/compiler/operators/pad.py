@@ -6,10 +6,8 @@ import numpy as np
 
 from model.compiler.graph import Array, Axis, Shape, Tensor
 from model.compiler.node import Node, reads
-from model.compiler.operators.rearrange import Movement, Transfer, strides_of
+from model.compiler.operators.rearrange import FILL_RUN, Movement, Transfer, strides_of
 from model.compiler.operators.reshape import leading_ones, relabelled
-
-FILL_RUN = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -16,10 +16,12 @@ class Pool(Windowed):
 
     @property
     def clamps(self) -> bool:
-        return (self.low, self.high) != ((-FLOAT_MAX, FLOAT_MAX) if self.input.is_float else (-128, 127))
+        return (self.low, self.high) != (
+            (-FLOAT_MAX, FLOAT_MAX) if self.input.is_float else self.input.extremes
+        )
 
     def portable(self) -> list[Call]:
-        name = "pool_f32" if self.input.is_float else "pool_s8"
+        name = f"pool_{self.input.suffix}"
         limits = {"low": self.low, "high": self.high}
         return [
             call(

@@ -10,10 +10,11 @@ import tflite
 
 from model.compiler.calls import Call, call
 from model.compiler.graph import Axis, Buffer, Layer, Origin, Shape, Tensor
-from model.compiler.node import Node, reads
+from model.compiler.node import Node, reads, within_limit
 from model.compiler.operators.reshape import leading_ones, relabelled
 
 MAX_LOOPS = 5
+FILL_RUN = 16
 
 
 def strides_of(tensor: Tensor) -> Shape:
@@ -105,11 +106,20 @@ def drop_front(origin: Origin, buffer: Buffer, start: int, stop: int) -> Rearran
     return Rearrange(origin=origin, inputs=(source,), output=target, start=0, strides=(1,))
 
 
+def copy(origin: Origin, source: Tensor, target: Tensor) -> Rearrange:
+    """A constant of one value throughout is kept short, and repeated."""
+    source, target, run = source.reshaped(-1), target.reshaped(-1), math.gcd(source.size, FILL_RUN)
+    if source.is_constant and (source.values == source.values[0]).all():
+        source, target = Tensor.constant(source.values[:run]), target.reshaped(-1, run)
+    strides = (0, source.dtype.itemsize)[-len(target.shape) :]
+    return Rearrange(origin=origin, inputs=(source,), output=target, start=0, strides=strides)
+
+
 def gathered(node: Node, source: Tensor, start: int, shape: Shape, strides: Shape) -> Tensor:
     """The elements at `start + index · strides`: a view where they are contiguous, else a copy."""
-    target = source.like(shape)
+    target = within_limit(source.like(shape))
     if not target.size:
-        node.refuse("its output is empty")
+        return Tensor.constant(np.zeros(shape, source.dtype), source.scale, source.zero_point)
     if merge_loops(shape, strides) == merge_loops(shape, strides_of(target)):
         return replace(source, shape=shape, offset=source.offset + start)
     if source.is_constant:
@@ -119,12 +129,15 @@ def gathered(node: Node, source: Tensor, start: int, shape: Shape, strides: Shap
     rows = source.reshaped(*source.shape[leading_ones(source) :])
     skipped = start // rows.row_bytes if min(strides) >= 0 else 0
     batch = leading_ones(target)
+    kept_shape, kept_strides = shape[batch:], strides[batch:]
+    if len(kept_shape) > MAX_LOOPS:
+        kept_shape, kept_strides = zip(*merge_loops(shape, strides), strict=True)
     layer = Rearrange(
         origin=node.origin,
         inputs=(rows.rows(skipped, rows.shape[0]),),
-        output=target.reshaped(*shape[batch:]),
+        output=target.reshaped(*kept_shape),
         start=start - skipped * rows.row_bytes,
-        strides=strides[batch:],
+        strides=kept_strides,
     )
     return node.add(layer).reshaped(*shape)
 

@@ -1,4 +1,4 @@
-"""MEAN and REDUCE_MAX."""
+"""MEAN, SUM and REDUCE_MAX."""
 
 import math
 from dataclasses import dataclass
@@ -18,10 +18,13 @@ from model.compiler.operators.rearrange import transposed
 class Mean(Layer):
     """From rows × count × channels to rows × 1 × channels."""
 
+    divisor: int
+    """The count, or 1 for a sum."""
+
     @property
     def multiplier(self) -> Multiplier:
         """LiteRT divides the mantissa by the count, after raising it as far as it safely can."""
-        scale, count = Multiplier.of(self.input.scale / self.output.scale), self.input.shape[1]
+        scale, count = Multiplier.of(self.input.scale / self.output.scale), self.divisor
         raised = min(count.bit_length() - 1, 31 + int(scale.exponent))
         return Multiplier((scale.mantissa << raised) // count, scale.exponent - raised)
 
@@ -29,16 +32,22 @@ class Mean(Layer):
         rows, count, channels = self.input.shape
         shape = {"rows": rows, "count": count, "channels": channels}
         if self.input.is_float:
-            return [call("mean", "mean_f32", self.input, self.output, **shape)]
+            return [call("mean", "mean_f32", self.input, self.output, **shape, divisor=float(self.divisor))]
         zeros = {"input_zero": self.input.zero_point, "output_zero": self.output.zero_point}
         return [
             call(
-                "mean", "mean_s8", self.input, self.output, **shape, **zeros, factor=self.multiplier.fields()
+                "mean",
+                f"mean_{self.input.suffix}",
+                self.input,
+                self.output,
+                **shape,
+                **zeros,
+                factor=self.multiplier.fields(),
             )
         ]
 
 
-@reads("MEAN", "REDUCE_MAX")
+@reads("MEAN", "SUM", "REDUCE_MAX")
 def read_reduction(node: Node) -> Tensor:
     source = node.inputs[0]
     node.require_one_type(source)
@@ -50,8 +59,14 @@ def read_reduction(node: Node) -> Tensor:
     rows, count, channels = (math.prod(shape[axis] for axis in group) for group in (outer, axes, inner))
     source = transposed(node, source, outer + axes + inner).reshaped(rows, count, channels)
     output = node.output((rows, 1, channels))
-    if node.origin.operator == "MEAN":
-        node.add(Mean(origin=node.origin, inputs=(source,), output=output))
+    if node.origin.operator != "REDUCE_MAX":
+        divisor = count if node.origin.operator == "MEAN" else 1
+        layer = Mean(origin=node.origin, inputs=(source,), output=output, divisor=divisor)
+        if not source.is_float:
+            reach = count * (source.extremes[1] + 1 + abs(source.zero_point))
+            if reach << max(int(layer.multiplier.exponent), 0) > 2**31:
+                node.refuse("its sum can overflow 32 bits")
+        node.add(layer)
     else:
         if not np.isclose(source.scale, output.scale) or source.zero_point != output.zero_point:
             node.refuse("its input and output differ in quantisation")

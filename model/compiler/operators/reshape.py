@@ -8,11 +8,12 @@ from model.compiler.graph import Tensor
 from model.compiler.node import Node, reads
 
 
-def relabelled(node: Node, tensor: Tensor) -> Tensor:
+def relabelled(node: Node, tensor: Tensor, declared: Tensor | None = None) -> Tensor:
     """LiteRT moves bytes without rescaling them, even where the output declares another scale."""
-    if tensor.dtype != node.declared.dtype:
-        node.refuse(f"it turns {tensor.dtype} into {node.declared.dtype}")
-    return replace(tensor, scale=node.declared.scale, zero_point=node.declared.zero_point)
+    declared = declared or node.declared
+    if tensor.dtype != declared.dtype:
+        node.refuse(f"it turns {tensor.dtype} into {declared.dtype}")
+    return replace(tensor, scale=declared.scale, zero_point=declared.zero_point)
 
 
 def leading_ones(*tensors: Tensor) -> int:

@@ -1,77 +1,92 @@
-"""SOFTMAX over the last axis."""
+"""SOFTMAX and LOG_SOFTMAX, over the last axis."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tflite
 
 from model.compiler.calls import Call, call
-from model.compiler.fixed_point import INT32_MAX, high_product, round_away, shift_right
+from model.compiler.fixed_point import INT32_MAX, Multiplier, exp_of_negative, high_product, round_away
 from model.compiler.graph import Array, Layer, Tensor
 from model.compiler.node import Node, reads
+from model.compiler.operators.functions import knots
 
 FRACTION_BITS = 26
-
-
-def _q31(value: float) -> int:
-    return round(value * 2**31)
-
-
-def _exp_of_negative(values: Array) -> Array:
-    """From Q5.26 to Q0.31 as LiteRT does it: a series around −1/8, then a factor for each higher bit."""
-    quarter = 1 << (FRACTION_BITS - 2)
-    within_quarter = (values & (quarter - 1)) - quarter
-    x = (within_quarter << (31 - FRACTION_BITS)) + _q31(1 / 8)
-    square = high_product(x, x)
-    higher = shift_right(high_product(square, square), 2) + high_product(square, x)
-    series = x + shift_right(high_product(higher, _q31(1 / 3)) + square, 1)
-    result = _q31(math.exp(-1 / 8)) + high_product(_q31(math.exp(-1 / 8)), series)
-    for power in range(-2, 5):
-        has_bit = (within_quarter - values) & (1 << (FRACTION_BITS + power))
-        result = np.where(has_bit, high_product(result, _q31(math.exp(-(2.0**power)))), result)
-    return np.where(values == 0, INT32_MAX, result)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Softmax(Layer):
     beta: float
 
-    def exponentials(self) -> Array:
-        """exp(−beta · scale · d) for each distance d below the row's maximum, up to the last that counts."""
+    def logits(self) -> Array:
+        """−beta · scale · d in Q5.26 for each distance d below the row's maximum, up to the last that counts."""
         fraction, exponent = math.frexp(min(self.beta * self.input.scale * 2**FRACTION_BITS, INT32_MAX))
         distances = np.arange(min((31 << FRACTION_BITS) >> exponent, 255) + 1)
-        return _exp_of_negative(high_product(-distances << exponent, round_away(fraction * 2**31))).astype(
-            np.int32
-        )
+        return high_product(-distances << exponent, round_away(fraction * 2**31))
+
+    def exponentials(self) -> Array:
+        return exp_of_negative(self.logits(), FRACTION_BITS).astype(np.int32)
+
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"rows": self.input.shape[0], "classes": self.input.shape[1]}
+        if self.input.is_float:
+            return fields | {"beta": self.beta}
+        if self.input.is_int8:
+            table = self.exponentials()
+            return fields | {"exponentials": table, "entries": len(table)}
+        span = 2**16 - 1
+        factor = Multiplier.of(float(np.float32(self.input.scale) * np.float32(self.beta)) / (10 / span))
+        return fields | {
+            "factor": factor.fields(),
+            "exponentials": knots(np.exp, -10.0, 0.0, 2.0),
+            "reciprocals": knots(lambda x: 1 / (1 + x), 0.0, 1.0, 2.0),
+        }
 
     def portable(self) -> list[Call]:
-        shape = {"rows": self.input.shape[0], "classes": self.input.shape[1]}
-        if self.input.is_float:
-            return [call("softmax", "softmax_f32", self.input, self.output, **shape, beta=self.beta)]
-        table = self.exponentials()
-        return [
-            call(
-                "softmax",
-                "softmax_s8",
-                self.input,
-                self.output,
-                **shape,
-                exponentials=table,
-                entries=len(table),
-            )
-        ]
+        return [call("softmax", f"softmax_{self.input.suffix}", self.input, self.output, **self.fields())]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogSoftmax(Layer):
+    def portable(self) -> list[Call]:
+        softmax = Softmax(origin=self.origin, inputs=self.inputs, output=self.output, beta=1.0)
+        fields = softmax.fields()
+        if self.input.is_int8:
+            factor = Multiplier.of(min(self.input.scale * 2**FRACTION_BITS, INT32_MAX >> 1))
+            fields = {"softmax": fields, "factor": factor.fields()}
+        return [call("log_softmax", f"log_softmax_{self.input.suffix}", self.input, self.output, **fields)]
+
+
+def _require_output(node: Node, scale: float, zero_point: int) -> None:
+    output = node.declared
+    if not output.is_float and (output.zero_point != zero_point or abs(output.scale / scale - 1) > 1e-3):
+        node.refuse(f"its output must have the scale 1/{1 / scale:.0f} and the zero point {zero_point}")
+
+
+def _add_rows(node: Node, kind: Callable[..., Layer], **fields: float) -> Tensor:
+    (source,) = node.inputs
+    if not fields.get("beta", 1) * (source.scale or 1) * 2**FRACTION_BITS > 1:
+        node.refuse("its beta or its input's scale is too small")
+    output, classes = node.output(source.shape), source.shape[-1]
+    views = source.reshaped(-1, classes), output.reshaped(-1, classes)
+    node.add(kind(origin=node.origin, inputs=views[:1], output=views[1], **fields))
+    return output
 
 
 @reads("SOFTMAX")
 def read_softmax(node: Node) -> Tensor:
-    (source,), beta = node.inputs, node.options(tflite.SoftmaxOptions).Beta()
-    node.require_one_type(source)
-    output, classes = node.output(source.shape), source.shape[-1]
-    if not source.is_float and (output.zero_point != -128 or abs(output.scale * 256 - 1) > 1e-3):
-        node.refuse("its output must have the scale 1/256 and the zero point -128")
-    if not beta * (source.scale or 1) * 2**FRACTION_BITS > 1:
-        node.refuse("its beta or its input's scale is too small")
-    views = source.reshaped(-1, classes), output.reshaped(-1, classes)
-    node.add(Softmax(origin=node.origin, inputs=views[:1], output=views[1], beta=beta))
-    return output
+    node.require_one_type(*node.inputs)
+    _require_output(node, *((1 / 256, -128) if node.declared.is_int8 else (1 / 32768, 0)))
+    return _add_rows(node, Softmax, beta=node.options(tflite.SoftmaxOptions).Beta())
+
+
+@reads("LOG_SOFTMAX")
+def read_log_softmax(node: Node) -> Tensor:
+    node.require_one_type(*node.inputs, among=("int8", "float32"))
+    _require_output(node, 1 / 16, 127)
+    if node.declared.is_int8 and node.inputs[0].shape[-1] >= 1 << 12:
+        node.refuse("its sum can overflow 32 bits")
+    return _add_rows(node, LogSoftmax)

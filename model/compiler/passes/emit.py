@@ -12,11 +12,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from model.compiler.calls import Call, Fields, Function, Routine
-from model.compiler.graph import Array, Origin, Tensor
+from model.compiler.calls import Call, Fields, Function, Loop, Routine
+from model.compiler.graph import Array, Buffer, Origin, Tensor
 from model.compiler.passes.memory import Plan
 
 ASSEMBLY_SUFFIX = "_cortex_m4.S"
+INCLUDE = re.compile(r'#include "(\w+)\.h"\n')
 C_TYPES = {"float32": "float", "float64": "double"}
 # Each API, and the headers of its types.
 C_APIS = {"legacy": ("ai_platform.h", "ai_datatypes_defines.h"), "st-ai": ("stai.h",)}
@@ -60,10 +61,7 @@ class Emitter:
         self.flash_bytes = Counter[Origin]()
 
     def statements(self, step: Step) -> list[str]:
-        lines = []
-        for call in step.calls:
-            usual, *others = (self._statement(each, step.origin) for each in (call, *call.without_fpu))
-            lines += ["#ifdef __ARM_FP", usual, "#else", *others, "#endif"] if others else [usual]
+        lines = self._lines(step.calls, step.origin, ())
         return [*lines, f"EARMARK_LAYER_DONE({step.origin.index}); /* {step.origin.operator} */"]
 
     def files(self, c_api: str, context: Mapping[str, object]) -> dict[str, str]:
@@ -77,9 +75,7 @@ class Emitter:
             }
             for name, values in self.constants.values()
         ]
-        kernels = [
-            re.sub(r'#include "common.h"\n', "", _resource(f"portable/{header}.h")) for header in self.headers
-        ]
+        kernels = [INCLUDE.sub("", _resource(f"portable/{header}.h")) for header in self.headers]
         routines = [
             {
                 "name": name,
@@ -103,15 +99,29 @@ class Emitter:
         files = {file: render(template, **shared, **parts, **context) for file, template in templates.items()}
         return files | {header: _resource(f"templates/{c_api}/{header}") for header in C_APIS[c_api]}
 
-    def _statement(self, call: Call, origin: Origin) -> str:
-        target, pointers = call.target, [self._pointer(tensor, origin) for tensor in call.arguments]
+    def _lines(self, calls: Sequence[Call], origin: Origin, loops: Sequence[Loop]) -> list[str]:
+        lines = []
+        for call in calls:
+            if isinstance(loop := call.target, Loop):
+                counter, body = f"pass{len(loops)}", self._lines(loop.calls, origin, (*loops, loop))
+                head = f"for (int32_t {counter} = 0; {counter} < {loop.count}; {counter}++) {{"
+                lines += [head, *(f"    {line}" for line in body), "}"]
+                continue
+            usual, *others = (self._statement(each, origin, loops) for each in (call, *call.without_fpu))
+            lines += ["#ifdef __ARM_FP", usual, "#else", *others, "#endif"] if others else [usual]
+        return lines
+
+    def _statement(self, call: Call, origin: Origin, loops: Sequence[Loop]) -> str:
+        target = call.target
+        assert not isinstance(target, Loop)
+        pointers = [self._pointer(tensor, origin) + _moves(tensor.buffer, loops) for tensor in call.arguments]
         if isinstance(target, Routine):
             entry = f"{self.name}_{target.name}_{len(self.routines)}", len(pointers)
             self.flash_bytes[origin] += target.code_bytes * (target not in self.routines)
             name, _ = self.routines.setdefault(target, entry)
             return f"{name}({', '.join(pointers)});"
         typed = [
-            pointer if tensor.is_constant else f"({c_type(tensor.dtype)} *)({pointer})"
+            f"({'const ' * tensor.is_constant}{c_type(tensor.dtype)} *)({pointer})"
             for tensor, pointer in zip(call.arguments, pointers, strict=True)
         ]
         return f"{target.name}(&{self._struct(target, origin)}, {', '.join(typed)});"
@@ -129,8 +139,14 @@ class Emitter:
             self.flash_bytes[origin] += values.nbytes
         return self.constants[key][0]
 
+    def _include(self, header: str) -> None:
+        if header not in self.headers:
+            for needed in INCLUDE.findall(_resource(f"portable/{header}.h")):
+                self._include(needed)
+            self.headers[header] = None
+
     def _struct(self, function: Function, origin: Origin) -> str:
-        self.headers[function.header] = None
+        self._include(function.header)
         key = f"{function.name}_layer", self._value(function.fields, origin)
         return self.structs.setdefault(key, f"{self.name}_layer_{len(self.structs)}")
 
@@ -148,6 +164,16 @@ class Emitter:
 
 def render(template: str, /, **values: object) -> str:
     return _environment().get_template(f"{template}.jinja").render(values)
+
+
+def _moves(buffer: Buffer, loops: Sequence[Loop]) -> str:
+    """What the loops' counters add to a pointer into this buffer."""
+    unit = 1 if buffer.data is None else buffer.data.itemsize
+    return "".join(
+        f" + {loop.strides[buffer] // unit} * pass{depth}"
+        for depth, loop in enumerate(loops)
+        if buffer in loop.strides
+    )
 
 
 def _resource(path: str) -> str:

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from model.compiler.graph import Buffer, Tensor
+import numpy as np
+
+from model.compiler.graph import Array, Buffer, Tensor
 
 ALIGNMENT = 4
 # Kernels read whole words, so up to three bytes past a tensor's end. They ignore what they find there.
@@ -24,11 +27,13 @@ class Plan:
     def offset(self, tensor: Tensor) -> int:
         return self.offsets[tensor.buffer] + tensor.offset
 
+    @cached_property
+    def _places(self) -> Array:
+        return _places(self.offsets, self.alive)
+
     def largest_gap(self, step: int, end: int) -> int:
         """The most bytes in one piece that are free below `end` during a step."""
-        taken = sorted(
-            (at, at + _padded(buffer)) for buffer, at in self.offsets.items() if step in self.alive[buffer]
-        )
+        taken = _taken(self._places, range(step, step + 1))
         return max(
             start - stop for (_, stop), (start, _) in zip([(0, 0), *taken], [*taken, (end, end)], strict=True)
         )
@@ -70,20 +75,29 @@ def _padded(buffer: Buffer) -> int:
     return -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
 
 
+def _places(offsets: Mapping[Buffer, int], alive: Lifetimes) -> Array:
+    """For each buffer: where its bytes start and stop, and when its life does."""
+    rows = [(at, at + _padded(each), alive[each].start, alive[each].stop) for each, at in offsets.items()]
+    return np.array(rows, np.int64).reshape(-1, 4)
+
+
+def _taken(places: Array, steps: range) -> list[tuple[int, int]]:
+    """The bytes in use during any of these steps, in order."""
+    during = places[(places[:, 2] < steps.stop) & (steps.start < places[:, 3])]
+    return sorted((start, stop) for start, stop in during[:, :2].tolist())
+
+
 def _first_fit(buffers: list[Buffer], alive: Lifetimes, placed: Mapping[Buffer, int], top: int = 0) -> Plan:
     """With a `top`, a buffer that cannot go at the bottom goes against that if it can, as suits a chain."""
     offsets = dict(placed)
-    for buffer in buffers:
-        life, size, offset = alive[buffer], _padded(buffer), 0
-        rivals = sorted(
-            (at, at + _padded(other))
-            for other, at in offsets.items()
-            if alive[other].start < life.stop and life.start < alive[other].stop
-        )
+    places = _places(offsets | dict.fromkeys(buffers, 0), alive)
+    for index, buffer in enumerate(buffers, start=len(placed)):
+        size, offset, rivals = _padded(buffer), 0, _taken(places[:index], alive[buffer])
         for start, stop in rivals:
             if offset + size <= start:
                 break
             offset = max(offset, stop)
         highest = top // ALIGNMENT * ALIGNMENT - size
         offsets[buffer] = highest if offset and rivals[-1][1] <= highest else offset
+        places[index, :2] += offsets[buffer]
     return Plan(offsets, alive)

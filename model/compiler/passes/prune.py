@@ -19,7 +19,7 @@ def fold_constant_channels(graph: Graph) -> Graph:
     bounds: dict[Buffer, Array] = {}
     layers = []
     for layer in graph.layers:
-        if isinstance(layer, Weighted | Pool | Mean) and not layer.input.is_float:
+        if isinstance(layer, Weighted | Pool | Mean) and layer.input.is_int8:
             layer, bounds[layer.output.buffer] = _bounded(layer, _channel_bounds(layer.input, bounds))
         layers.append(layer)
     return replace(graph, layers=tuple(layers))
@@ -75,7 +75,7 @@ def _with_plain_constants(layer: Weighted, outputs: Array) -> Weighted:
 
 def _narrow_input(graph: Graph, reader: Layer) -> Graph:
     """Follow a convolution's input back to its maker, through layers that keep channels apart."""
-    if not isinstance(reader, Convolution) or reader.input.is_float:
+    if not isinstance(reader, Convolution) or not reader.input.is_int8:
         return graph
     chain = [graph.producer(reader.input)]
     while isinstance(chain[0], Pool | Mean) or (

@@ -8,6 +8,7 @@ from model.compiler.operators.pad import Pad
 from model.compiler.operators.pool import Pool
 from model.compiler.operators.rearrange import Rearrange, strides_of
 from model.compiler.operators.window import Windowed
+from model.compiler.passes.sharing import share_weights
 from model.compiler.passes.tables import tabulate
 
 
@@ -15,7 +16,7 @@ def simplify(graph: Graph) -> Graph:
     graph = _without_unread_layers(graph)
     for layer in reversed(graph.layers):
         graph = _pool_first(graph, layer)
-    graph = tabulate(graph)
+    graph = share_weights(_without_unread_layers(tabulate(graph)))
     for index in reversed(range(len(graph.layers))):
         graph = _skip_unread_positions(graph, graph.layers[index])
         graph = _skip_unread_rows(graph, graph.layers[index])
@@ -94,7 +95,7 @@ def _unfold_padding(graph: Graph, layer: Layer) -> Graph:
 
 def _skip_unread_rows(graph: Graph, layer: Layer) -> Graph:
     """Compute only from the first row that anything reads to the last."""
-    if not layer.along_rows():
+    if not layer.along_rows() or layer.output.shape[0] == layer.input.shape[0] == 1:
         return graph
     output = layer.output
     views = [
@@ -107,6 +108,8 @@ def _skip_unread_rows(graph: Graph, layer: Layer) -> Graph:
     band = layer.band(start, stop)
     if any(tensor.shape[0] < 1 for tensor in band.inputs):
         return graph
+    if band.output.is_whole and band.inputs == layer.inputs:
+        return graph
     graph = graph.replacing({layer: [band]})
     if band.output.is_whole:
         return graph
@@ -115,9 +118,8 @@ def _skip_unread_rows(graph: Graph, layer: Layer) -> Graph:
     def moved(tensor: Tensor) -> Tensor:
         return tensor.moved(smaller, band.output.offset) if tensor.buffer is output.buffer else tensor
 
-    return Graph(
-        graph.inputs, tuple(map(moved, graph.outputs)), tuple(each.rewired(moved) for each in graph.layers)
-    )
+    layers = tuple(each.rewired(moved) for each in graph.layers)
+    return replace(graph, outputs=tuple(map(moved, graph.outputs)), layers=layers)
 
 
 def _skip_unread_positions(graph: Graph, layer: Layer) -> Graph:

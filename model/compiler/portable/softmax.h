@@ -1,5 +1,5 @@
 /* Softmax over each row. */
-#include "common.h"
+#include "integers.h"
 
 typedef struct {
     int32_t rows, classes, entries;
@@ -11,13 +11,26 @@ typedef struct {
     float beta;
 } softmax_f32_layer;
 
-/* 1 / value in Q0.31, for a Q1.31 value in [1, 2): three Newton steps in Q2.29 from 48/17 - 32/17 * value/2.
- */
-static inline int32_t softmax_reciprocal(uint32_t value) {
-    const int32_t half = (int32_t)(value >> 1);
-    int32_t x = 1515870810 + high_product(half, -1010580540);
-    for (int32_t step = 0; step < 3; step++) x += 4 * high_product(x, (1 << 29) - high_product(half, x));
-    return x >= 1 << 30 ? INT32_MAX : 2 * x;
+typedef struct {
+    int32_t rows, classes;
+    multiplier factor;                         /* from steps of the input to those of `exponentials` */
+    const int16_t *exponentials, *reciprocals; /* knots of e^x from -10 to 0, and of 1 / x from 1 to 2 */
+} softmax_s16_layer;
+
+static inline int32_t softmax_top(const void *row, int32_t classes, int32_t bytes) {
+    int32_t top = INT16_MIN;
+    for (int32_t i = 0; i < classes; i++) {
+        if (value_at(row, i, bytes) > top) top = value_at(row, i, bytes);
+    }
+    return top;
+}
+
+static inline float softmax_top_f32(const float *row, int32_t classes) {
+    float top = row[0];
+    for (int32_t i = 1; i < classes; i++) {
+        if (row[i] > top) top = row[i];
+    }
+    return top;
 }
 
 static inline int32_t softmax_exponential(const softmax_s8_layer *layer, int32_t distance) {
@@ -27,20 +40,36 @@ static inline int32_t softmax_exponential(const softmax_s8_layer *layer, int32_t
 static inline void softmax_s8(const softmax_s8_layer *layer, const int8_t *input, int8_t *output) {
     const int32_t classes = layer->classes;
     for (int32_t row = 0; row < layer->rows; row++, input += classes) {
-        int8_t top = INT8_MIN;
-        for (int32_t i = 0; i < classes; i++) {
-            if (input[i] > top) top = input[i];
-        }
+        const int32_t top = softmax_top(input, classes, 1);
         uint32_t sum = 0; /* Q12.19. From 512 on, every share rounds to 0. */
         for (int32_t i = 0; i < classes && sum < 512U << 19; i++) {
             sum += (uint32_t)shift_right(softmax_exponential(layer, top - input[i]), 12);
         }
         int32_t bits = 35;
         for (; sum < 1U << 31; sum <<= 1) bits--;
-        const int32_t reciprocal = softmax_reciprocal(sum);
+        const int32_t inverse = reciprocal(sum);
         for (int32_t i = 0; i < classes; i++) {
-            const int32_t share = high_product(reciprocal, softmax_exponential(layer, top - input[i]));
+            const int32_t share = high_product(inverse, softmax_exponential(layer, top - input[i]));
             *output++ = (int8_t)(clamp(bits > 31 ? 0 : shift_right(share, bits), 0, 255) - 128);
+        }
+    }
+}
+
+static inline void softmax_s16(const softmax_s16_layer *layer, const int16_t *input, int16_t *output) {
+    const int32_t classes = layer->classes;
+    for (int32_t row = 0; row < layer->rows; row++, input += classes, output += classes) {
+        const int32_t top = softmax_top(input, classes, 2);
+        int32_t sum = 0;
+        for (int32_t i = 0; i < classes; i++) {
+            const int32_t logit = scale_rounding_twice(input[i] - top, layer->factor);
+            output[i] = (int16_t)interpolate(layer->exponentials, saturate(logit + INT16_MAX, 2));
+            sum += output[i];
+        }
+        /* The sum is 2^(bits - 1) times a number from 1 to 2, which is mapped onto the range of an int16. */
+        const int32_t bits = bit_length(sum), raised = (((sum << (31 - bits)) >> 13) + 1) >> 1;
+        const int32_t inverse = interpolate(layer->reciprocals, saturate(raised - (3 << 15), 2));
+        for (int32_t i = 0; i < classes; i++) {
+            output[i] = (int16_t)clamp((((output[i] * inverse) >> (bits - 2)) + 1) >> 1, 0, INT16_MAX);
         }
     }
 }
@@ -48,10 +77,8 @@ static inline void softmax_s8(const softmax_s8_layer *layer, const int8_t *input
 static inline void softmax_f32(const softmax_f32_layer *layer, const float *input, float *output) {
     const int32_t classes = layer->classes;
     for (int32_t row = 0; row < layer->rows; row++, input += classes, output += classes) {
-        float top = input[0], sum = 0.0F;
-        for (int32_t i = 1; i < classes; i++) {
-            if (input[i] > top) top = input[i];
-        }
+        const float top = softmax_top_f32(input, classes);
+        float sum = 0.0F;
         for (int32_t i = 0; i < classes; i++) {
             output[i] = exponential((input[i] - top) * layer->beta);
             sum += output[i];

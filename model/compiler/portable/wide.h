@@ -1,0 +1,98 @@
+/* Layers with int8 weights whose inputs or outputs are wider than a byte.
+ * Weights: output channels x rows x columns x `depth`, the input channels that each output reads. */
+#include "integers.h"
+
+typedef struct {
+    sliding_window window;
+    int32_t depth;
+    const int8_t *weights;
+    const int64_t *bias;
+    rescaling rescale;
+    int32_t wide_sums;
+} convolution_s16_layer;
+
+typedef struct {
+    sliding_window window;
+    int32_t depth;
+    const int8_t *weights;
+    const int32_t *bias;
+    int32_t input_zero;
+    rescaling rescale;
+} dense_s32_layer;
+
+typedef struct {
+    int32_t rows, channels, input_zero, output_zero, low, high;
+    const int32_t *bias, *weight_sums;
+    const float *weight_scales;
+    float input_scale, output_scale;
+} rescale_sums_layer;
+
+static inline int32_t rescale_s16(const convolution_s16_layer *layer, int32_t channel, int64_t sum) {
+    const rescaling *how = &layer->rescale;
+    if (how->factor) {
+        const double steps = (double)sum * how->factor[channel];
+        const int32_t halves = steps > -65536 ? (steps < 65536 ? (int32_t)(2 * steps) : 131072) : -131072;
+        return halves - halves / 2;
+    }
+    const multiplier factor = {how->mantissa[channel], how->exponent[channel]};
+    return layer->wide_sums ? scale_wide(sum, factor) : scale_rounding_twice((int32_t)sum, factor);
+}
+
+static inline void convolution_s16(const convolution_s16_layer *layer, const int16_t *input,
+                                   int16_t *output) {
+    const sliding_axis rows = layer->window.rows, columns = layer->window.columns;
+    const int32_t depth = layer->depth, pitch = layer->window.in_channels,
+                  channels = layer->window.out_channels;
+    for (int32_t position = 0; position < rows.outputs * columns.outputs; position++) {
+        const int32_t row = position / columns.outputs, column = position % columns.outputs;
+        const int8_t *weights = layer->weights;
+        for (int32_t channel = 0; channel < channels; channel++) {
+            const int16_t *first = &input[depth == pitch ? 0 : channel / (channels / pitch)];
+            int64_t sum = layer->bias[channel];
+            for (int32_t i = 0; i < rows.size; i++) {
+                for (int32_t j = 0; j < columns.size; j++, weights += depth) {
+                    const int32_t y = under_tap(&rows, row, i), x = under_tap(&columns, column, j);
+                    if (y < 0 || x < 0) continue;
+                    const int16_t *pixel = &first[(y * columns.inputs + x) * pitch];
+                    for (int32_t k = 0; k < depth; k++) sum += weights[k] * pixel[k];
+                }
+            }
+            *output++ =
+                (int16_t)clamp(rescale_s16(layer, channel, sum), layer->rescale.low, layer->rescale.high);
+        }
+    }
+}
+
+/* Its sums are rescaled, but not saturated. */
+static inline void dense_s32(const dense_s32_layer *layer, const int8_t *input, int32_t *output) {
+    const int32_t depth = layer->depth;
+    const int16_t zero = (int16_t)layer->input_zero;
+    for (int32_t row = 0; row < layer->window.rows.outputs; row++, input += depth) {
+        const int8_t *weights = layer->weights;
+        for (int32_t channel = 0; channel < layer->window.out_channels; channel++, weights += depth) {
+            int32_t sum = layer->bias[channel];
+            for (int32_t k = 0; k < depth; k++) sum += weights[k] * (int16_t)(input[k] - zero);
+            *output++ = scale_rounding_twice(
+                sum, (multiplier){layer->rescale.mantissa[channel], layer->rescale.exponent[channel]});
+        }
+    }
+}
+
+/* Ends a fully connected layer, from sums of weight * stored input. Floats are enough except near a half. */
+static inline void rescale_sums(const rescale_sums_layer *layer, const int32_t *sums, int8_t *output) {
+    const rescale_sums_layer how = *layer;
+    const float gain = how.input_scale / how.output_scale;
+    for (int32_t row = 0; row < how.rows; row++) {
+        for (int32_t i = 0; i < how.channels; i++) {
+            const int32_t sum = *sums++ - how.input_zero * how.weight_sums[i] + how.bias[i];
+            const float rough = clamp_float((float)sum * how.weight_scales[i] * gain, -512.0F, 512.0F);
+            const int32_t fine = (int32_t)(rough * 4096.0F) + 2048; /* in 4096ths, and off by less than 2 */
+            int32_t steps = fine >> 12;
+            if (((fine + 2) & 4095) <= 4) {
+                steps = scale_rounding_once(sum, (double)how.input_scale * how.weight_scales[i] /
+                                                     how.output_scale);
+            }
+            *output++ = (int8_t)clamp(steps + how.output_zero, how.low, how.high);
+        }
+    }
+}
