@@ -92,13 +92,6 @@ class Multiplier:
         vanishes = exponent < -31
         return cls(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
 
-    @classmethod
-    def of_ratio(cls, *numerators: ArrayLike, over: float) -> Self:
-        """Of a product and a quotient that LiteRT works out in float32."""
-        with np.errstate(over="ignore"):
-            ratio = math.prod(np.asarray(each, np.float32) for each in numerators) / np.float32(over)
-        return cls.of(np.clip(ratio, -(2.0**40), 2.0**40))
-
     @property
     def short_mantissa(self) -> Array:
         """Rounded to 15 bits, as LiteRT has it for sums of 64 bits."""

@@ -64,7 +64,7 @@ class RareGraph(RandomGraph, Recurrent):
         """At least an eighth of the usual spread."""
         least = np.full(1, 0.2 if self.is_float else 6 * self.fineness + min(source.zero_point, 100))
         floor = self.constant(least, self.dtype, source.scale, source.zero_point)
-        if source.zero_point > 100:
+        if source.zero_point > 100 and not self.is_float:
             return self.positive(self.convert(source, self.dtype))
         return self.operator("MAXIMUM", [source, floor], self.like(source, source.shape))
 

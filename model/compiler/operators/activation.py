@@ -193,8 +193,6 @@ def add_sampled(node: Node, function: Callable[[Array], Array]) -> Tensor:
 
 
 def add_rescaling(node: Node, above: Multiplier, below: Multiplier, limits: tuple[float, float]) -> Tensor:
-    if max(above.exponent, below.exponent) > 31 - 8 * node.inputs[0].dtype.itemsize:
-        node.refuse("its output's scale is too small for its input")
     return add_elementwise(node, Rescaling, above=above, below=below, low=limits[0], high=limits[1])
 
 
@@ -208,7 +206,7 @@ def read_rectifier(node: Node) -> Tensor:
     low, high = node.stored_limits(RECTIFIERS[operator])
     if source.is_float:
         return add_elementwise(node, Rectifier, slope=slope, low=low, high=high)
-    above, below = (Multiplier.of_ratio(source.scale, gain, over=node.declared.scale) for gain in (1, slope))
+    above, below = (Multiplier.of(source.scale * gain / node.declared.scale) for gain in (1, slope))
     return add_rescaling(node, above, below, (low, high))
 
 

@@ -96,7 +96,7 @@ class Arithmetic(Binary):
         """For each input and for the result. A sum is taken at a common scale, with more bits."""
         first, second, result = (tensor.scale for tensor in (*self.inputs, self.output))
         if self.operation == "MUL":
-            return Multiplier.of(0), Multiplier.of(0), Multiplier.of_ratio(first, second, over=result)
+            return Multiplier.of(0), Multiplier.of(0), Multiplier.of(first * second / result)
         common = 2 * max(first, second)
         factors = [first / common, second / common, common / (2**self.headroom_bits * result)]
         if self.only_shifts:
@@ -162,7 +162,7 @@ def read_arithmetic(node: Node) -> Tensor:
         and (abs(np.log2(scales) - np.log2(scales).round()) < 1e-3).all()
     )
     layer, output = add_binary(node, Arithmetic, options.FusedActivationFunction(), only_shifts=only_shifts)
-    most_exponent = 14 if operation == "MUL" and not is_wide else 0
+    most_exponent = 14 if operation == "MUL" else 0
     if not output.is_float and max(each.exponent for each in layer.multipliers()) > most_exponent:
         node.refuse("its output's scale is too small for its inputs")
     return output

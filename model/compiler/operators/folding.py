@@ -1,4 +1,4 @@
-"""The arithmetic on shapes and loop counters that Keras leaves in a model, done at compile time for a batch of one."""
+"""The arithmetic on shapes and loop counters that Keras leaves in a model, done at compile time."""
 
 from collections.abc import Callable
 

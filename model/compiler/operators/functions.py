@@ -70,7 +70,7 @@ class Curve(Layer):
 
 
 def knots(function: Callable[[Array], Array], first: float, last: float, output_span: float) -> Array:
-    """Each is moved by half of what the line to the next would miss midway. The arguments set the precision."""
+    """Each is moved by half of what the line to the next would miss midway. `first` sets the precision."""
     step, gain = (last - first) / SEGMENTS, 2**16 / output_span
     places = first + np.arange(SEGMENTS + 1, dtype=np.result_type(step)) * step
     with np.errstate(all="ignore"):
@@ -86,7 +86,9 @@ def knots(function: Callable[[Array], Array], first: float, last: float, output_
 def _hard_swish(source: Tensor, output: Tensor) -> Array:
     """LiteRT works in 16 bits: x times a ramp from 0 at −3 to 1 at 3, each from x with 7 more bits."""
     fine_scale, x = source.scale / 128, levels(source) << 7
-    gain, slope = (Multiplier.of_ratio(fine_scale, over=scale) for scale in (output.scale, 3 / 32768))
+    gain, slope = (
+        Multiplier.of(np.float32(fine_scale) / np.float32(scale)) for scale in (output.scale, 3 / 32768)
+    )
     if gain.exponent > 0:
         raise ValueError("its output's scale is too small for its input")
     ramp = (x << max(int(slope.exponent) - 1, 0)).clip(*INT16_LIMITS)

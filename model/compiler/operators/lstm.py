@@ -230,9 +230,7 @@ def read_lstm(node: Node) -> Tensor:
     given = {slot for slot, tensor in enumerate(node.slots) if tensor}
     is_plain = given == {0, *INPUT_WEIGHTS, *HIDDEN_WEIGHTS, *BIASES, HIDDEN, CELL}
     if not is_plain or options.FusedActivationFunction() != tflite.ActivationFunctionType.TANH:
-        node.refuse(
-            "only an LSTM with four gates and tanh, and no peephole, projection or normalisation, is supported"
-        )
+        node.refuse("it needs four gates and tanh, and no peephole, projection or normalisation")
     source, hidden, cell = (_given(node, slot) for slot in (0, HIDDEN, CELL))
     if len(source.shape) != 3 or source.shape[options.TimeMajor()] != 1 or hidden.size != cell.size:
         node.refuse(f"it works on the shape {source.shape}", "export the model with a batch of one.")

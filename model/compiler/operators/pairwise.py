@@ -33,17 +33,9 @@ class Pairwise(Binary):
                 square = Multiplier.of(common**2 / (4**self.headroom_bits * result))
                 return Multiplier.of(first / common), Multiplier.of(second / common), square
             case "PRELU":
-                return (
-                    Multiplier.of_ratio(first, over=result),
-                    Multiplier.of_ratio(first, second, over=result),
-                    unused,
-                )
+                return Multiplier.of(first / result), Multiplier.of(first * second / result), unused
             case "DIV":
-                return (
-                    unused,
-                    unused,
-                    Multiplier.of_ratio(first, over=float(np.float32(second) * np.float32(result))),
-                )
+                return unused, unused, Multiplier.of(first / (second * result))
         return unused, unused, unused
 
     def results(self, *values: Array) -> Array:
@@ -87,9 +79,13 @@ def _quotients(a: Array, b: Array, factor: Multiplier) -> Array:
 
 @reads(*OPERATIONS)
 def read_pairwise(node: Node) -> Tensor:
+    first, second = node.inputs
+    if first.dtype == np.int16 and second.is_int8 and second.is_constant:
+        steps = second.values.astype(np.int16) - second.zero_point
+        node.slots = [first, Tensor.constant(steps, second.scale)]
     is_quotient = node.origin.operator == "DIV"
     activation = node.options(tflite.DivOptions).FusedActivationFunction() if is_quotient else 0
     layer, output = add_binary(node, Pairwise, activation)
-    if not output.is_float and max(each.exponent for each in layer.multipliers()) > 14:
+    if not output.is_float and not is_quotient and max(each.exponent for each in layer.multipliers()) > 14:
         node.refuse("its output's scale is too small for its inputs")
     return output

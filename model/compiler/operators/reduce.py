@@ -61,12 +61,9 @@ def read_reduction(node: Node) -> Tensor:
     output = node.output((rows, 1, channels))
     if node.origin.operator != "REDUCE_MAX":
         divisor = count if node.origin.operator == "MEAN" else 1
-        layer = Mean(origin=node.origin, inputs=(source,), output=output, divisor=divisor)
-        if not source.is_float:
-            reach = count * (source.extremes[1] + 1 + abs(source.zero_point))
-            if reach << max(int(layer.multiplier.exponent), 0) > 2**31:
-                node.refuse("its sum can overflow 32 bits")
-        node.add(layer)
+        if not source.is_float and count * (source.extremes[1] + 1 + abs(source.zero_point)) > 2**31:
+            node.refuse("its sum can overflow 32 bits")
+        node.add(Mean(origin=node.origin, inputs=(source,), output=output, divisor=divisor))
     else:
         if not np.isclose(source.scale, output.scale) or source.zero_point != output.zero_point:
             node.refuse("its input and output differ in quantisation")

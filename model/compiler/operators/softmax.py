@@ -22,7 +22,7 @@ class Softmax(Layer):
     beta: float
 
     def logits(self) -> Array:
-        """−beta · scale · d in Q5.26 for each distance d below the row's maximum, up to the last that counts."""
+        """−beta · scale · d in Q5.26 for each distance d below the maximum, up to the last that counts."""
         fraction, exponent = math.frexp(min(self.beta * self.input.scale * 2**FRACTION_BITS, INT32_MAX))
         distances = np.arange(min((31 << FRACTION_BITS) >> exponent, 255) + 1)
         return high_product(-distances << exponent, round_away(fraction * 2**31))

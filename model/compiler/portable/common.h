@@ -54,7 +54,8 @@ static inline int32_t shift_right(int32_t value, int32_t bits) {
 
 static inline int32_t scale_rounding_twice(int32_t value, multiplier factor) {
     const int32_t left = factor.exponent > 0 ? factor.exponent : 0;
-    return shift_right(high_product(value * (1 << left), factor.mantissa), left - factor.exponent);
+    const int32_t raised = (int32_t)((uint32_t)value << left);
+    return shift_right(high_product(raised, factor.mantissa), left - factor.exponent);
 }
 
 /* Doubling is exact, so the halves that it truncates to round away from zero without error. */

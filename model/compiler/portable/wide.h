@@ -89,8 +89,8 @@ static inline void rescale_sums(const rescale_sums_layer *layer, const int32_t *
             const int32_t fine = (int32_t)(rough * 4096.0F) + 2048; /* in 4096ths, and off by less than 2 */
             int32_t steps = fine >> 12;
             if (((fine + 2) & 4095) <= 4) {
-                steps = scale_rounding_once(sum, (double)how.input_scale * how.weight_scales[i] /
-                                                     how.output_scale);
+                const double product = (double)how.input_scale * (double)how.weight_scales[i];
+                steps = scale_rounding_once(sum, product / (double)how.output_scale);
             }
             *output++ = (int8_t)clamp(steps + how.output_zero, how.low, how.high);
         }

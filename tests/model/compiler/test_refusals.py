@@ -18,8 +18,8 @@ def small_model(**options):
 def test_an_unsupported_operator_is_named_with_its_layer():
     model = Layers()
     hidden = model.dense(model.start(1, 4), 4)
-    with pytest.raises(EarmarkError, match=r"layer 1 \(HARD_SWISH\): the operator is not supported"):
-        compile_model(model.finish(model.activation("HARD_SWISH", hidden)))
+    with pytest.raises(EarmarkError, match=r"layer 1 \(SIN\): the operator is not supported"):
+        compile_model(model.finish(model.activation("SIN", hidden)))
 
 
 def test_int8_weights_with_float_activations_are_refused():
@@ -85,14 +85,6 @@ def test_a_name_that_is_not_a_c_identifier_is_refused(name):
 def test_a_name_that_c_or_the_api_uses_is_refused(name):
     with pytest.raises(EarmarkError, match="uses that name"):
         compile_model(small_model(), name=name)
-
-
-@pytest.mark.parametrize("operator", ["WHILE", "UNIDIRECTIONAL_SEQUENCE_LSTM"])
-def test_a_recurrent_layer_is_refused_in_the_users_words(operator):
-    model = Layers()
-    source = model.start(1, 4)
-    with pytest.raises(EarmarkError, match=rf"layer 0 \({operator}\).*LSTM and GRU"):
-        compile_model(model.finish(model.operator(operator, [source], model.like(source, (1, 4)))))
 
 
 def test_only_the_batch_of_an_input_may_be_left_open():
