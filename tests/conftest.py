@@ -116,3 +116,16 @@ def notices(caplog):
     for package in ("host", "model"):
         caplog.set_level("INFO", package)
     return lambda: [record.message for record in caplog.records if record.name.startswith(("host", "model"))]
+
+
+@pytest.fixture
+def mosquitto(tmp_path, monkeypatch):
+    """A broker that has yet to be started."""
+    from host.outputs.mqtt.broker import CA_FILE, PASSWORD, USERNAME
+    from tests.support.mosquitto import Mosquitto
+
+    for name in (USERNAME, PASSWORD, CA_FILE):
+        monkeypatch.delenv(name, raising=False)
+    broker = Mosquitto(tmp_path)
+    yield broker
+    broker.stop()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
+from host.listening.arriving import STALLED_AFTER_S
 from model.errors import EarmarkError
 
 USERNAME, PASSWORD = "EARMARK_STREAM_USERNAME", "EARMARK_STREAM_PASSWORD"
@@ -35,6 +36,11 @@ class Address:
     @property
     def is_always_live(self) -> bool:
         return self.shown.startswith("rtsp")
+
+    @property
+    def patience_s(self) -> float:
+        """HLS comes in segments of up to ten seconds or so, with nothing in between."""
+        return 15.0 if self.shown.lower().endswith(".m3u8") else STALLED_AFTER_S
 
     @classmethod
     def parse(cls, url: str) -> Self:

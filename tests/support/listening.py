@@ -1,5 +1,7 @@
 """Sessions that listen until a test has seen enough."""
 
+import time
+
 from host.listening.ears import BoardEar, HostEar
 from host.listening.session import Session
 
@@ -10,3 +12,10 @@ def listen_to_host(board, blocks, until):
 
 def listen_to_board(board, until):
     return Session(board, BoardEar(board), until=until).updates()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

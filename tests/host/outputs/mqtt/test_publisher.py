@@ -1,103 +1,33 @@
 """Publishing to a real Mosquitto on loopback."""
 
-import getpass
 import json
-import os
-import queue
 import shutil
 import socket
+import ssl
 import subprocess
-import time
-import uuid
+import threading
 
 import pytest
 import soundfile
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
+from host.listening.ears import HostEar
+from host.listening.session import Session
 from host.outputs.mqtt import publisher as publishing
 from host.outputs.mqtt.broker import CA_FILE, PASSWORD, USERNAME, Broker
 from host.outputs.mqtt.publisher import Publisher
+from host.outputs.mqtt.sensors import open_publisher
 from host.outputs.mqtt.topics import Topics, slug
 from model.errors import EarmarkError
+from tests.support.listening import wait_for
+from tests.support.mosquitto import on
 from tests.support.tones import RATE, sound
 
 PORCH = Topics("porch", "Porch", "tones", ["bark", "rain"])
 
 
-class Mosquitto:
-    def __init__(self, folder):
-        path = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
-        self.program = shutil.which("mosquitto", path=path) or pytest.skip("needs Mosquitto")
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.url, self.folder, self.process = f"mqtt://127.0.0.1:{self.port}", folder, None
-
-    def start(self, *settings):
-        lines = [f"user {getpass.getuser()}", "persistence true", f"persistence_location {self.folder}/"]
-        lines += [
-            "max_queued_messages 5000",
-            f"listener {self.port} 127.0.0.1",
-            *(settings or ["allow_anonymous true"]),
-        ]
-        (self.folder / "conf").write_text("\n".join(lines))
-        self.process = subprocess.Popen(
-            [self.program, "-c", self.folder / "conf"], stderr=subprocess.PIPE, text=True
-        )
-        assert any(line.endswith("running\n") for line in self.process.stderr)
-
-    def stop(self):
-        if self.process:
-            self.process.terminate()
-            self.process.communicate()
-            self.process = None
-
-    def collect(self):
-        """Retained messages, and all since the last call: the broker keeps this client's session."""
-        messages = queue.Queue()
-        client = Client(CallbackAPIVersion.VERSION2, "watcher", clean_session=False)
-        client.on_message = lambda _client, _data, message: messages.put(message)
-        client.connect("127.0.0.1", self.port)
-        client.subscribe("#", qos=1)
-        # An earlier call's marker comes again if that call hung up before acknowledging it.
-        marker = f"marker/{uuid.uuid4()}"
-        client.publish(marker, "", qos=1)
-        client.loop_start()
-        found = []
-        while (message := messages.get(timeout=60)).topic != marker:
-            if not message.topic.startswith("marker/"):
-                found.append(message)
-        client.disconnect()
-        client.loop_stop()
-        retained = {message.topic: message.payload.decode() for message in found if message.retain}
-        return retained, [
-            (message.topic, message.payload.decode()) for message in found if not message.retain
-        ]
-
-
-@pytest.fixture
-def mosquitto(tmp_path, monkeypatch):
-    for name in (USERNAME, PASSWORD, CA_FILE):
-        monkeypatch.delenv(name, raising=False)
-    broker = Mosquitto(tmp_path)
-    yield broker
-    broker.stop()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def bark(publisher, number):
     for event in ("start", "end"):
         publisher.publish({"event": event, "id": number, "label": "bark"})
-
-
-def on(topic, messages):
-    return [payload for name, payload in messages if name.endswith(topic)]
 
 
 def test_listening_announces_its_sensors_and_publishes_each_start_and_end(
@@ -220,3 +150,92 @@ def test_a_certificate_must_be_trusted_and_name_the_host(mosquitto, monkeypatch,
 def test_a_bad_url_is_refused(url):
     with pytest.raises(EarmarkError, match="Cannot read the broker's URL"):
         Broker.parse(url)
+
+
+def test_an_authority_made_as_the_mosquitto_manual_says_is_trusted(mosquitto, monkeypatch, tmp_path):
+    openssl, usual = shutil.which("openssl") or pytest.skip("needs openssl"), ssl.create_default_context
+
+    def as_from_python_3_13(**options):
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
+    for command in (
+        "req -new -x509 -extensions v3_ca -nodes -subj /CN=mine -keyout ca.key -out ca.crt",
+        "req -new -x509 -extensions v3_ca -nodes -subj /CN=other -keyout other.key -out other.crt",
+        "req -new -nodes -subj /CN=localhost -keyout server.key -out server.csr",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt",
+    ):
+        subprocess.run([openssl, *command.split()], check=True, capture_output=True, cwd=tmp_path)
+    mosquitto.start(
+        "allow_anonymous true", f"certfile {tmp_path}/server.crt", f"keyfile {tmp_path}/server.key"
+    )
+
+    def connect(authority, host):
+        monkeypatch.setenv(CA_FILE, str(tmp_path / authority))
+        with Publisher(Broker.parse(f"mqtts://{host}:{mosquitto.port}"), PORCH) as publisher:
+            bark(publisher, 1)
+
+    connect("ca.crt", "localhost")
+    with pytest.raises(EarmarkError, match=r"(?s)cannot be trusted.*use the name in its certificate"):
+        connect("ca.crt", "127.0.0.1")
+    with pytest.raises(EarmarkError, match=r"(?s)cannot be trusted.*check that the authority"):
+        connect("other.crt", "localhost")
+
+
+def test_events_that_the_broker_denies_are_told_of_at_once_and_at_the_end(mosquitto, tmp_path, notices):
+    (tmp_path / "acl").write_text(
+        "topic readwrite #\ntopic deny earmark/+/event\ntopic deny earmark/+/late\n"
+    )
+    mosquitto.start("allow_anonymous true", f"acl_file {tmp_path / 'acl'}")
+    with (
+        pytest.raises(EarmarkError, match="denied 4 starts and ends"),
+        Publisher(Broker.parse(mosquitto.url), PORCH) as publisher,
+    ):
+        bark(publisher, 1)
+        bark(publisher, 2)
+        wait_for(notices)
+    assert "denies messages to earmark/porch/event: Not authorized" in notices()[0]
+
+
+def test_a_broker_that_predates_mqtt_5_is_spoken_to_in_its_own_version():
+    versions = []
+
+    def answer(server):
+        for code in (1, 5):  # unacceptable protocol version, and then not authorised
+            with server.accept()[0] as client:
+                versions.append(client.recv(1024).partition(b"MQTT")[2][0])
+                client.sendall(bytes([0x20, 2, 0, code]))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, args=(server,), daemon=True).start()
+        with pytest.raises(EarmarkError, match="refused the credentials"):
+            Publisher(Broker.parse(f"mqtt://127.0.0.1:{server.getsockname()[1]}"), PORCH).__enter__()
+    assert versions == [5, 4]
+
+
+def test_sensors_follow_what_is_muted_and_the_level_is_published(mosquitto, open_board, tones):
+    mosquitto.start()
+    mosquitto.collect()
+    board, seen = open_board(tones), []
+    board.config.set_muted("rain", True)
+    board.save_config()
+
+    def sensors():
+        retained, messages = mosquitto.collect()
+        seen.extend(messages)
+        return sorted(json.loads(payload)["name"] for payload in on("/config", retained.items()))
+
+    def blocks():
+        wait_for(lambda: sensors() == ["Level", "bark"])
+        session.mute("bark"), session.mute("rain", False)
+        yield from (sound((1, "bark")), sound((5, None)))
+        wait_for(lambda: sensors() == ["Level", "rain"] and on("/level", seen))
+
+    session = Session(board, HostEar(board, blocks()))
+    with open_publisher(mosquitto.url, board, level=True) as publisher:
+        session.subscribe(publisher.add)
+        session.run()
+    # A sine of amplitude 0.2 is at 20 log10(0.2 / √2) dBFS.
+    assert [float(level) for level in on("/level", seen)] == [pytest.approx(-17, abs=0.2)]
