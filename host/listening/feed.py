@@ -12,7 +12,7 @@ import numpy as np
 
 from host.link.protocol import HOST_TIMEOUT_MS
 from host.listening.arriving import BACKLOG_S, STALLED_AFTER_S, TURN_S, Arriving
-from model.audio import Samples
+from model.audio import Samples, SourceLost
 from model.errors import EarmarkError
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,9 @@ log = logging.getLogger(__name__)
 AHEAD_S = 30.0
 """How much sound is read ahead. A server that starts a live stream with its latest sound sends less."""
 PROBE_S = 1.0
-"""A source is a recording if it ends, or gets that far ahead, this soon after its first sound."""
-RETRY_S = 0.5
+"""A source is live once it has given less than twice this much sound in this long, unless it has ended or got
+that far ahead before."""
+RETRY_S, LONGEST_RETRY_S = 0.5, 30.0
 _RECORDING_STALLED_AFTER_S = 0.8 * HOST_TIMEOUT_MS / 1000
 """A slow disk should split no event, but the stream must end before the board drops it."""
 _LONGEST_BLOCK_S = 1.0
@@ -44,14 +45,17 @@ class Feed(Arriving):
         reconnects: bool = False,
         surely_live: bool = False,
         block_s: float = 0.0,
+        stalled_after_s: float = STALLED_AFTER_S,
         interrupted: Callable[[], bool] = lambda: False,
     ) -> None:
         """If it `reconnects` and is live, `read` is called again whenever it ends or fails."""
         self.title, self.live = title, surely_live
         self.failure: Exception | None = None
         """What ended the sound early."""
+        self.has_end = False
+        """Set it before the first sound, if the source says so. It is then a recording, however slow."""
         self._read, self._rate, self._block_s = read, sample_rate, block_s
-        self._reconnects, self._interrupted = reconnects, interrupted
+        self._reconnects, self._stalled_after_s, self._interrupted = reconnects, stalled_after_s, interrupted
         self._changed = threading.Condition()
         self._waiting: deque[_Piece | EarmarkError] = deque()
         """An error stands for a break in the connection."""
@@ -67,8 +71,11 @@ class Feed(Arriving):
             if self.failure and not self._waiting:
                 raise self.failure
             self._began = self._heard_until = time.monotonic()
-            if self._waiting and not self.live:
-                self.live = not self._changed.wait_for(lambda: self._ended or self._is_full(), PROBE_S)
+            while not (self.live or self.has_end or self._interrupted()):
+                before_s = self._waiting_s
+                if self._changed.wait_for(lambda: self._ended or self._is_full(), PROBE_S):
+                    break
+                self.live = self._waiting_s - before_s < 2 * PROBE_S
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -106,7 +113,7 @@ class Feed(Arriving):
 
     @property
     def _patience_s(self) -> float:
-        return STALLED_AFTER_S if self.live else _RECORDING_STALLED_AFTER_S
+        return max(self._stalled_after_s, 0 if self.live else _RECORDING_STALLED_AFTER_S)
 
     def _is_full(self) -> bool:
         return self._waiting_s >= AHEAD_S
@@ -152,14 +159,14 @@ class Feed(Arriving):
         return _Piece(np.concatenate([piece.samples for piece in pieces]), pieces[-1].arrived_at)
 
     def _keep_reading(self) -> None:
-        heard = False
+        heard, retry_s = False, RETRY_S
         try:
             while not self._closed:
-                trouble = EarmarkError("The stream has ended.")
+                trouble: EarmarkError = SourceLost("The stream has ended.")
                 try:
                     with closing(self._read()) as blocks:
                         for block in blocks:
-                            heard = True
+                            heard, retry_s = True, RETRY_S
                             if not self._add(_Piece(block, time.monotonic()), len(block) / self._rate):
                                 return
                 except EarmarkError as error:
@@ -169,7 +176,9 @@ class Feed(Arriving):
                 if not (self.live and self._reconnects):
                     return
                 self._add(trouble, 0.0)
-                time.sleep(RETRY_S)
+                time.sleep(retry_s)
+                # Cameras lock out a client that keeps trying a wrong password.
+                retry_s = RETRY_S if isinstance(trouble, SourceLost) else min(2 * retry_s, LONGEST_RETRY_S)
         except Exception as error:
             self.failure = error
         finally:

@@ -124,6 +124,7 @@ def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
 def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iterator[_Heard]:
     rate = _rate(board)
     address = Address.parse(source.url) if source.url else None
+    patience_s = address.patience_s if address else STALLED_AFTER_S
     if address:
         title = str(address)
     else:
@@ -131,11 +132,11 @@ def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iter
 
     def read() -> Generator[Samples, None, None]:
         if address:
-            return read_blocks(address.secret, rate, STALLED_AFTER_S, title)
+            return read_blocks(address.secret, rate, patience_s, title)
         return read_blocks(source.file, rate) if source.file else _loop(rate, source.block_s)
 
     surely_live = address.is_always_live if address else source.looped
-    feed = Feed(read, title, rate, bool(address), surely_live, source.block_s, interrupted)
+    feed = Feed(read, title, rate, bool(address), surely_live, source.block_s, patience_s, interrupted)
     with feed:
         yield _Heard(
             HostEar(board, feed, source.on_board, source.seconds), title, feed.live, _after(source.seconds)
