@@ -66,7 +66,8 @@ class _Escaping:
         """Rich draws on the stream that it finds under this name."""
 
     def write(self, text: str) -> int:
-        self.rich_proxied_file.write(_escaped(text))
+        # While Rich animates, a proxy of its own stands in for this one, and what comes here is its drawing.
+        self.rich_proxied_file.write(_escaped(text) if self in (sys.stdout, sys.stderr) else text)
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

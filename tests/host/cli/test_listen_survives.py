@@ -60,7 +60,7 @@ def test_every_output_survives_the_loss_of_the_board(
         (2, "end"),
     ]
     assert (finished.status, "The board is back" in finished.out + finished.err) == (0, True)
-    assert ("Ctrl-C stops" in finished.out) == (mode == "terminal")
+    assert ("Ctrl-C stops" in finished.out) == ("\x1b[2K" in finished.out) == (mode == "terminal")
     if mode == "mqtt":
         assert on("/sound/rain", broker.collect()[1]) == ["OFF", "ON", "OFF", "ON", "OFF"]
 
