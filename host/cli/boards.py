@@ -42,7 +42,7 @@ def flash(
     network = flashing.network_from_st(xcubeai, None, bundle, name) if xcubeai else None
     toolchain = Toolchain.GCC if gcc or xcubeai else Toolchain.ZIG
     image = build_firmware(bundle, chosen or flashing.detect_board(name), toolchain, network=network)
-    flashing.flash(image, name, notice, discard_store)
+    flashing.flash(image, name, discard_store)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Flashing a board: keep its store, write the image, and check it over the UART."""
 
+import logging
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from host.link.serial_port import SerialPort
 from host.targets.boards import BOARDS, DISCOVERY, BoardType
 from model.bundle import Bundle
 from model.errors import EarmarkError
+
+log = logging.getLogger(__name__)
 
 START_PATIENCE_S = 30.0
 """An ST-LINK goes on writing after a copy to its drive has returned."""
@@ -44,17 +46,17 @@ def network_from_st(generated: Path, runtime: Path | None, bundle: Bundle, port:
     return network
 
 
-def flash(image: Image, port: str, notify: Callable[[str], None], discard_store: bool = False) -> None:
+def flash(image: Image, port: str, discard_store: bool = False) -> None:
     name = resolve_port(port, allow_virtual=False)
     with closing(Link(open_port(name, lambda: image))) as link:
-        held = _prepare(link, image, notify, discard_store)
+        held = _prepare(link, image, discard_store)
         if held and name == VIRTUAL:
-            notify("The virtual board runs this image, but keeps none: give each command its --model.")
+            log.info("The virtual board runs this image, but keeps none: give each command its --model.")
         elif held:
-            notify("The board holds this image already.")
+            log.info("The board holds this image already.")
         else:
             try:
-                _write(link.port, image, notify)
+                _write(link.port, image)
             except EarmarkError:
                 with suppress(EarmarkError):
                     link.port.reopen()
@@ -63,13 +65,13 @@ def flash(image: Image, port: str, notify: Callable[[str], None], discard_store:
         identity = link.hello()
         link.speed_up()
         if restore(link, identity):
-            notify("Put back the settings and taught sounds that flashing erased.")
+            log.info("Put back the settings and taught sounds that flashing erased.")
         if waiting := describe_waiting(identity):
-            notify(waiting)
-    notify(f"Verified over the UART: {image.bin.stat().st_size:,} bytes with the CRC-32 {image.crc:08x}.")
+            log.warning(waiting)
+    log.info(f"Verified over the UART: {image.bin.stat().st_size:,} bytes with the CRC-32 {image.crc:08x}.")
 
 
-def _prepare(link: Link, image: Image, notify: Callable[[str], None], discard_store: bool) -> bool:
+def _prepare(link: Link, image: Image, discard_store: bool) -> bool:
     """Back up the store, since any programmer may erase all of flash. True if the image is there already."""
     identity = None
     try:
@@ -82,7 +84,7 @@ def _prepare(link: Link, image: Image, notify: Callable[[str], None], discard_st
             link.slow_down()
     except EarmarkError as error:
         if isinstance(error, LinkLost) and not identity:
-            notify("No Earmark firmware answers yet, so there is nothing to back up.")
+            log.info("No Earmark firmware answers yet, so there is nothing to back up.")
         elif not discard_store:
             raise EarmarkError(
                 f"Cannot back up what the board has stored, so it was not flashed. {error.message}",
@@ -107,7 +109,7 @@ def _holds(link: Link, image: Image) -> bool:
     return (check.bytes, check.crc) == (image.bin.stat().st_size, image.crc)
 
 
-def _write(port: Port, image: Image, notify: Callable[[str], None]) -> None:
+def _write(port: Port, image: Image) -> None:
     programmers = find_programmers(image.board, port.name)
     if not programmers:
         raise EarmarkError(
@@ -115,14 +117,14 @@ def _write(port: Port, image: Image, notify: Callable[[str], None]) -> None:
             "install a tool, or mount the drive with no other board plugged in. Is --board right?",
         )
     for programmer in programmers:
-        notify(f"Flashing the {image.board.title} on {port.name} with {programmer.name}.")
+        log.info(f"Flashing the {image.board.title} on {port.name} with {programmer.name}.")
         port.close()
         try:
             programmer.program(image)
             _await_image(port, image)
             return
         except EarmarkError as error:
-            notify(error.message)
+            log.warning(error.message)
     raise EarmarkError(
         f"The board on {port.name} does not run the new image.",
         f"check that it is a {image.board.title}, and retry. What it had stored is kept for then.",

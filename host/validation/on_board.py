@@ -1,6 +1,5 @@
 """Running any network on a board, on raw tensors."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
@@ -25,7 +24,7 @@ def run_network(
     name = resolve_port(port, allow_virtual=False)
     image = build_validator(Network.of(compiled), detect_board(name))
     if name != VIRTUAL:
-        flash(image, name, lambda text: print(text, file=sys.stderr))
+        flash(image, name)
     results = []
     with closing(Link(open_port(name, lambda: image, estimate_cycles=True))) as link:
         link.hello()

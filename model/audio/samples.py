@@ -1,5 +1,7 @@
 """Samples of any type, rate and channel count, as mono floats at the model's rate."""
 
+import atexit
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -20,6 +22,14 @@ _MIX_WINDOW_S = 0.05
 _SILENT_POWER_RATIO = 1e-4
 _INVERTED_CORRELATION = -0.5
 _ARRAY_BLOCK = 1 << 17
+_converters: "weakref.WeakSet[Converter]" = weakref.WeakSet()
+
+
+@atexit.register
+def _drop_resamplers() -> None:
+    """A thread that waits on a stalled source outlives Python, and soxr would print a list of leaks."""
+    for converter in list(_converters):
+        converter._resampler = None
 
 
 class Converter:
@@ -36,6 +46,7 @@ class Converter:
         self._resampler = (
             None if source_rate == sample_rate else soxr.ResampleStream(source_rate, sample_rate, 1)
         )
+        _converters.add(self)
 
     def feed(self, block: NDArray[Any], last: bool = False) -> Samples:
         """Convert `block`, shaped frames × channels. `last` also returns what the resampler holds back."""

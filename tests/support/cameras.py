@@ -20,9 +20,11 @@ from tests.support.tones import RATE
 
 USER, PASSWORD = "viewer", "ses@me!42"
 PACKET = RATE // 20
-ENDLESS_WAV = struct.pack(
-    "<4sI8sIHHIIHH4sI", b"RIFF", 2**32 - 1, b"WAVEfmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16, b"data", 2**32 - 1
-)
+
+
+def endless_wav(rate=RATE):
+    fields = b"RIFF", 2**32 - 1, b"WAVEfmt ", 16, 1, 1, rate, 2 * rate, 2, 16, b"data", 2**32 - 1
+    return struct.pack("<4sI8sIHHIIHH4sI", *fields)
 
 
 def pcm(samples):
@@ -133,7 +135,7 @@ class HttpCamera(Speaker):
 
     def _serve_live(self, request):
         request.end_headers()
-        request.wfile.write(ENDLESS_WAV)
+        request.wfile.write(endless_wav())
         for packet in self._packets():
             request.wfile.write(packet.tobytes())
         self._hung.wait()

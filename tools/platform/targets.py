@@ -54,7 +54,7 @@ def run(targets: set[str], options: dict[str, Any], environment: str, port: str,
     if targets & EDITOR:
         print_editor_settings(image, toolchain, environment)
     if "upload" in targets:
-        flash(image, port, print)
+        flash(image, port)
 
 
 def choose_toolchain(options: dict[str, Any]) -> Toolchain:

@@ -14,11 +14,13 @@ import soundfile
 from host.build.firmware import build_firmware
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
-from tests.support.cameras import ENDLESS_WAV, pcm
+from tests.support.cameras import endless_wav, pcm
 from tests.support.listening import wait_for
 from tests.support.mosquitto import on
 from tests.support.ports import plugged_in
 from tests.support.tones import RATE, sound
+
+PIPE_RATE = 12_000
 
 
 def rows(path):
@@ -85,7 +87,7 @@ def pipe(tones):
             running = subprocess.Popen([*command, *options], stdin=-1, stdout=stdout, stderr=-1, bufsize=0)
             stack.enter_context(running)
             stack.callback(running.kill)
-            running.stdin.write(ENDLESS_WAV + pcm(sound((2, "rain"))).tobytes())
+            running.stdin.write(endless_wav(PIPE_RATE) + pcm(sound((2, "rain"), rate=PIPE_RATE)).tobytes())
             return running
 
         yield start
@@ -133,7 +135,7 @@ def test_two_pipes_have_a_node_each_which_goes_offline_when_they_stall(pipe, mos
     wait_for(lambda: len(nodes()) == 2)
     assert sorted(topic.partition("-stdin")[2] for topic in nodes()) == ["-2/status", "/status"]
     assert on("/sound/rain", mosquitto.collect()[0].items()) == ["OFF", "OFF"]
-    both[0].stdin.write(pcm(sound((2, "bark"))).tobytes())
+    both[0].stdin.write(pcm(sound((2, "bark"), rate=PIPE_RATE)).tobytes())
     _, err = both[0].communicate(timeout=120)
     assert b"No sound comes from standard input" in err and b"is back" in err
 

@@ -95,24 +95,23 @@ def test_without_tools_the_image_is_copied_to_the_drive(socket, shipped, monkeyp
                 (drive / "firmware.bin").unlink()
 
     socket.meanwhile, copied_at = st_link, []
-    flashing.flash(image, str(socket.path), print)
+    flashing.flash(image, str(socket.path))
     assert_runs(socket, "esc10")
 
 
-def test_a_failing_tool_gives_way_to_the_next(socket, shipped, monkeypatch):
+def test_a_failing_tool_gives_way_to_the_next(socket, shipped, monkeypatch, notices):
     install(monkeypatch, socket, **{"openocd": 1, "st-flash": 0})
-    notices = []
-    flashing.flash(build_firmware(shipped), str(socket.path), notices.append)
-    assert "openocd failed:\nError: open failed" in notices
+    flashing.flash(build_firmware(shipped), str(socket.path))
+    assert "openocd failed:\nError: open failed" in notices()
     assert_runs(socket, "esc10")
 
 
 def test_a_corrupted_image_is_caught_and_the_store_waits_for_the_next_try(socket, shipped, monkeypatch):
     install(monkeypatch, socket, spoil=["openocd"], openocd=0)
     with pytest.raises(EarmarkError, match="does not run the new image"):
-        flashing.flash(build_firmware(shipped), str(socket.path), print)
+        flashing.flash(build_firmware(shipped), str(socket.path))
     install(monkeypatch, socket, openocd=0)
-    flashing.flash(build_firmware(shipped), str(socket.path), print)
+    flashing.flash(build_firmware(shipped), str(socket.path))
     assert_runs(socket, "esc10")
 
 
@@ -122,11 +121,11 @@ def test_what_is_deleted_after_a_failed_flashing_does_not_come_back(
 ):
     install(monkeypatch, socket, **tools)
     with pytest.raises(EarmarkError):
-        flashing.flash(build_firmware(shipped, board), str(socket.path), print)
+        flashing.flash(build_firmware(shipped, board), str(socket.path))
     with Board.open(str(socket.path)) as opened:
         write_value(opened.link, 8, b"")
     install(monkeypatch, socket, openocd=0)
-    flashing.flash(build_firmware(shipped), str(socket.path), print)
+    flashing.flash(build_firmware(shipped), str(socket.path))
     with Board.open(str(socket.path)) as opened:
         assert (opened.name, read_value(opened.link, 8)) == ("porch", b"")
 
@@ -143,13 +142,13 @@ def test_a_board_that_runs_a_cubemx_project_can_be_examined_and_flashed(socket, 
 def test_the_store_outlasts_the_test_firmware(socket, shipped, monkeypatch):
     install(monkeypatch, socket, openocd=0)
     for kind in (Program.TEST, Program.LISTEN):
-        flashing.flash(build_firmware(shipped, program=kind), str(socket.path), print)
+        flashing.flash(build_firmware(shipped, program=kind), str(socket.path))
     assert_runs(socket, "esc10")
 
 
 def test_with_no_way_to_flash_it_says_what_would_do(socket, shipped):
     with pytest.raises(EarmarkError, match=r"no OpenOCD, no st-flash.*DIS_L496ZG"):
-        flashing.flash(build_firmware(shipped), str(socket.path), print)
+        flashing.flash(build_firmware(shipped), str(socket.path))
     assert_runs(socket, "tones")
 
 
@@ -170,7 +169,7 @@ def test_a_drive_is_known_by_its_label(monkeypatch):
 def test_the_other_boards_image_is_refused(socket, shipped, monkeypatch):
     commands = install(monkeypatch, socket, openocd=0)
     with pytest.raises(EarmarkError, match="is a disco_l496ag, and this image is for a nucleo_l496zg"):
-        flashing.flash(build_firmware(shipped, NUCLEO), str(socket.path), print)
+        flashing.flash(build_firmware(shipped, NUCLEO), str(socket.path))
     assert commands == []
 
 
