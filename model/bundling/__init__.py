@@ -1,0 +1,1 @@
+"""Making a bundle of a network that was trained elsewhere."""
