@@ -22,7 +22,9 @@ AHEAD_S = 30.0
 PROBE_S = 1.0
 """A source is live once it has given less than twice this much sound in this long, unless it has ended or got
 that far ahead before."""
-RETRY_S, LONGEST_RETRY_S = 0.5, 30.0
+_SHORTEST_RETRY_S, _LONGEST_RETRY_S, _LONGEST_REFUSED_RETRY_S = 0.1, 1.0, 30.0
+_RETRY_GROWTH = 1.05
+"""So the wait for the next try adds at most a twentieth to a long outage."""
 _RECORDING_STALLED_AFTER_S = 0.8 * HOST_TIMEOUT_MS / 1000
 """A slow disk should split no event, but the stream must end before the board drops it."""
 _LONGEST_BLOCK_S = 1.0
@@ -141,10 +143,10 @@ class Feed(Arriving):
 
     def _take(self) -> _Piece | EarmarkError | None:
         """The sound that has come, up to any break; or else the break."""
-        waiting = self._waiting
+        waiting, enough_s = self._waiting, self._block_s if self.live else _LONGEST_BLOCK_S
         pieces: list[_Piece] = []
         with self._changed:
-            self._changed.wait_for(lambda: self._ended or self._waiting_s > self._block_s, TURN_S)
+            self._changed.wait_for(lambda: self._ended or self._waiting_s > enough_s, TURN_S)
             if waiting and isinstance(waiting[0], EarmarkError):
                 return waiting.popleft()
             taken_s = 0.0
@@ -159,14 +161,14 @@ class Feed(Arriving):
         return _Piece(np.concatenate([piece.samples for piece in pieces]), pieces[-1].arrived_at)
 
     def _keep_reading(self) -> None:
-        heard, retry_s = False, RETRY_S
+        heard, retry_s = False, _SHORTEST_RETRY_S
         try:
             while not self._closed:
                 trouble: EarmarkError = SourceLost("The stream has ended.")
                 try:
                     with closing(self._read()) as blocks:
                         for block in blocks:
-                            heard, retry_s = True, RETRY_S
+                            heard, retry_s = True, _SHORTEST_RETRY_S
                             if not self._add(_Piece(block, time.monotonic()), len(block) / self._rate):
                                 return
                 except EarmarkError as error:
@@ -177,8 +179,10 @@ class Feed(Arriving):
                     return
                 self._add(trouble, 0.0)
                 time.sleep(retry_s)
-                # Cameras lock out a client that keeps trying a wrong password.
-                retry_s = RETRY_S if isinstance(trouble, SourceLost) else min(2 * retry_s, LONGEST_RETRY_S)
+                if isinstance(trouble, SourceLost):
+                    retry_s = min(_RETRY_GROWTH * retry_s, _LONGEST_RETRY_S)
+                else:  # cameras lock out a client that keeps trying a wrong password
+                    retry_s = min(4 * retry_s, _LONGEST_REFUSED_RETRY_S)
         except Exception as error:
             self.failure = error
         finally:
