@@ -78,11 +78,24 @@ def train(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The folder to write.")],
     recipe: RecipeName = None,
     background: Backgrounds = None,
+    teacher: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Distil a whole new model from this one: YAMNet.")
+    ] = None,
     seed: Seed = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace the bundle if it exists.")] = False,
     json: Json = False,
 ) -> None:
     """Train a model on your own recordings."""
+    if teacher:
+        with _training_extra(), progress() as report:
+            from host.training.distil import distil
+
+            bundle = distil(data, output, recipe or "home", teacher, background or [], seed, force, report)
+        if json:
+            console.record({"bundle": str(bundle.path), "labels": bundle.settings.labels})
+        else:
+            print(f"Wrote {output}: {', '.join(bundle.settings.labels)}.")
+        return
     with _training_extra(), progress() as report:
         from host.training import train as workflow
 

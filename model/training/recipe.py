@@ -136,10 +136,16 @@ class Recipe(Strict):
 
 def load_recipe(name_or_path: str | Path) -> Recipe:
     """Read a shipped recipe by name, or a TOML file. `extends` names the shipped one that it changes."""
-    return _validate(_read(name_or_path), str(name_or_path))
+    fields = read_fields(name_or_path)
+    if "student" in fields:
+        raise EarmarkError(
+            f"The recipe {name_or_path} distils a model, and needs a teacher.",
+            "give it to `earmark train` with --teacher FILE; see docs/distillation.md.",
+        )
+    return _validate(fields, str(name_or_path))
 
 
-def _read(name_or_path: str | Path, shipped_only: bool = False) -> dict[str, Any]:
+def read_fields(name_or_path: str | Path, shipped_only: bool = False) -> dict[str, Any]:
     shipped = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
     path = shipped.get(str(name_or_path), Path(name_or_path))
     if not path.is_file() or (shipped_only and name_or_path not in shipped):
@@ -150,7 +156,7 @@ def _read(name_or_path: str | Path, shipped_only: bool = False) -> dict[str, Any
     except (ValueError, RecursionError) as error:
         raise EarmarkError(f"Cannot read the recipe {path}: {error}.", "it must be TOML in UTF-8.") from error
     parent = fields.pop("extends", None)
-    return _merge(_read(str(parent), shipped_only=True) if parent else {}, {"name": path.stem} | fields)
+    return _merge(read_fields(str(parent), shipped_only=True) if parent else {}, {"name": path.stem} | fields)
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

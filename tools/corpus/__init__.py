@@ -1,0 +1,1 @@
+"""Gathers the openly licensed audio that the `home` model is trained on."""
