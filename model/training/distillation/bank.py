@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 
 
 def judge(teacher: Teacher, samples: Samples) -> NDArray[np.int8]:
-    """The teacher's embedding of the patch whose middle is at each multiple of JUDGED_HOP, less half a hop."""
+    """The teacher's embedding for each JUDGED_HOP, of the patch that has it in its middle."""
     lead = (teacher.patch_samples - JUDGED_HOP) // 2
     padded = np.pad(samples, (lead, teacher.patch_samples))
     # It hears digital silence as nothing on earth.

@@ -1,4 +1,4 @@
-"""Choosing what plays in a scene: recordings with a label, those that the teacher found, and synthetic sounds."""
+"""Choosing what plays in a scene: labelled recordings, the teacher's finds, and synthetic sounds."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -63,7 +63,7 @@ class Crops:
         for _ in range(size):
             shard = self._shards[random.integers(len(self._shards))]
             scene = Scene(*shard[random.integers(len(shard))].item())
-            # Crops that would overhang are moved in, so that a scene's ends are not seen less than its middle.
+            # Crops that would overhang are moved in, so that the ends are seen as often as the middle.
             last = min(len(scene.embeddings) - labelled, (SCENE_STEPS - CROP_STEPS - 1) // TEACHER_STEPS)
             patch = int(np.clip(random.integers(-last // 3, last + last // 3 + 1), 0, last))
             first = patch * TEACHER_STEPS
