@@ -1,5 +1,7 @@
 #include "earmark.h"
 
+#include <string.h>
+
 #include "frontend.h"
 #include "learner.h"
 #include "listener.h"
@@ -9,7 +11,9 @@ static earmark_listener listener;
 
 static struct {
     earmark_callback callback; /* NULL unless a stream is open */
+    earmark_step_callback on_step;
     void *context;
+    const float *probabilities;
     uint64_t frame; /* of the latest answer, whose own count wraps at 32 bits */
 } stream;
 
@@ -20,18 +24,21 @@ static uint64_t milliseconds(uint32_t frame) {
 }
 
 /* A sound can be forgotten while its event goes on. */
-static const char *label_of(uint16_t track) {
-    const char *name = track < EARMARK_LABELS ? earmark_labels[track] : earmark_learner_name(track);
+const char *earmark_label(uint32_t index) {
+    const char *name = index < EARMARK_LABELS ? earmark_labels[index] : earmark_learner_name(index);
     return name ? name : "";
 }
 
 static void report(const earmark_answer *answer) {
     stream.frame += answer->decision.frame - (uint32_t)stream.frame;
+    stream.probabilities = answer->probabilities;
+    if (stream.on_step)
+        stream.on_step(answer->probabilities, milliseconds(answer->decision.frame), stream.context);
     for (int i = 0; i < answer->decision.events; i++) {
         const earmark_event *event = &answer->events[i];
         const earmark_sound sound = {.start_ms = milliseconds(event->start_frame),
                                      .end_ms = milliseconds(event->end_frame),
-                                     .label = label_of(event->label),
+                                     .label = earmark_label(event->label),
                                      .id = event->id,
                                      .confidence = event->confidence,
                                      .peak_db = event->peak_db,
@@ -41,6 +48,25 @@ static void report(const earmark_answer *answer) {
     }
 }
 
+/* Once, and not over what the product has brought back from its own store. */
+static earmark_status load_built_in(void) {
+#ifdef EARMARK_BUILT_IN_BYTES
+    _Static_assert(sizeof earmark_built_in <= sizeof earmark_taught, "the sounds are not this learner's");
+    static bool tried;
+    const bool wanted = !tried && earmark_learner_bytes() == offsetof(earmark_memory, examples);
+    tried = true;
+    if (wanted) {
+        memcpy(&earmark_taught, earmark_built_in, sizeof earmark_built_in);
+        return earmark_learner_load(sizeof earmark_built_in);
+    }
+#endif
+    return EARMARK_STATUS_OK;
+}
+
+const float *earmark_probabilities(void) { return stream.probabilities; }
+
+void earmark_on_step(earmark_step_callback callback) { stream.on_step = callback; }
+
 earmark_status earmark_init(uint32_t sample_rate_hz, earmark_callback callback, void *context) {
     return earmark_init_with(&earmark_default_settings, sample_rate_hz, callback, context);
 }
@@ -48,10 +74,12 @@ earmark_status earmark_init(uint32_t sample_rate_hz, earmark_callback callback, 
 earmark_status earmark_init_with(const earmark_settings *settings, uint32_t sample_rate_hz,
                                  earmark_callback callback, void *context) {
     stream.callback = NULL;
+    stream.probabilities = NULL;
     if (!settings || !callback || !earmark_frontend_reset(&frontend, sample_rate_hz))
         return EARMARK_STATUS_OUT_OF_RANGE;
     earmark_status status =
         earmark_listener_init(&listener, EARMARK_EMBEDDING_SIZE ? &earmark_main_learner : NULL);
+    if (status == EARMARK_STATUS_OK) status = load_built_in();
     if (status == EARMARK_STATUS_OK) status = earmark_listener_start(&listener, settings);
     if (status != EARMARK_STATUS_OK) return status;
     stream.callback = callback;

@@ -39,6 +39,10 @@ typedef struct {
 /* Called from inside earmark_feed and earmark_finish. `sound` lasts until it returns. */
 typedef void (*earmark_callback)(const earmark_sound *sound, void *context);
 
+/* Called at every step, before that step's sounds are reported. `end_ms` is of the audio that it heard. */
+typedef void (*earmark_step_callback)(const float probabilities[EARMARK_TRACKS], uint64_t end_ms,
+                                      void *context);
+
 extern const char *const earmark_labels[EARMARK_LABELS];
 
 /* Starts a stream, and drops any earlier one. The rate is EARMARK_SAMPLE_RATE_HZ or three times that;
@@ -57,6 +61,16 @@ earmark_status earmark_feed(const int16_t *pcm, size_t count);
 /* Ends the stream: a sound at its very end is still heard, and every sound is reported as ended.
  * earmark_feed then gives EARMARK_STATUS_NOT_STARTED until the next earmark_init. */
 earmark_status earmark_finish(void);
+
+/* Those of the stream's latest step, not smoothed, or NULL before its first. There are EARMARK_TRACKS: one
+ * for each of earmark_labels, then one for each slot of a taught sound. All are 0 in silence. */
+const float *earmark_probabilities(void);
+
+/* For a product that wants them at every step, with the context of earmark_init. NULL stops the calls. */
+void earmark_on_step(earmark_step_callback callback);
+
+/* The label of any of the EARMARK_TRACKS, which is "" for an empty slot. */
+const char *earmark_label(uint32_t index);
 
 #ifdef __cplusplus
 }

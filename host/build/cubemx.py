@@ -3,9 +3,11 @@
 import tempfile
 from pathlib import Path
 
+from host.build.aliases import ALIAS_HEADING
 from host.build.firmware import CORE, FIRMWARE, write_sources
+from host.build.flatten import flatten, read_files
 from host.build.network import compile_bundle
-from host.build.xcubeai import ALIAS_HEADING, check_st_network, st_network
+from host.build.xcubeai import check_st_network, st_network
 from host.link.protocol import Program
 from model.bundle import Bundle
 from model.compiler.folder import FIRMWARE_OWNER, write_folder
@@ -29,14 +31,8 @@ def _files(bundle: Bundle, xcubeai: Path | None) -> dict[str, bytes]:
         check_st_network(network, bundle)
     with tempfile.TemporaryDirectory() as scratch:
         sources = write_sources(Path(scratch), bundle, network, Program.LISTEN)
-        sources += [FIRMWARE / name for name in CORE]
-        headers = [header for source in sources for header in source.parent.glob("*.h")]
-        paths = {*sources, *headers, FIRMWARE / "boards/board.h", *PORT.iterdir()}
-        files = {path.name: path.read_bytes() for path in sorted(paths)}
-    text = b"".join(files.values())
-    files = {name: data for name, data in files.items() if name[-2:] != ".h" or f'"{name}"'.encode() in text}
-    if xcubeai:  # the project builds ST's own files already
-        for name, data in network.files.items():
-            if not data.startswith(ALIAS_HEADING):
-                files.pop(name, None)
-    return files
+        sources += [*(FIRMWARE / name for name in CORE), *PORT.iterdir()]
+        files = flatten(read_files(sources), read_files(Path(scratch).glob("*.h")))
+    # The project builds ST's own files already.
+    theirs = [name for name, data in network.files.items() if xcubeai and not data.startswith(ALIAS_HEADING)]
+    return {name: data for name, data in files.items() if name not in theirs}

@@ -113,7 +113,9 @@ def test_every_toolchain_and_float_abi_gives_the_events_of_the_pc(folder, clips,
     assert_hears_as_the_pc(product, clips[0])
 
 
-@pytest.mark.parametrize("options", [{"backend": "portable"}, {"name": "Ears", "c_api": "st-ai"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"backend": "portable"}, {"name": "Ears", "c_api": "st-ai"}, {"name": "detector"}], ids=str
+)
 def test_other_back_ends_names_and_apis_give_the_same_events(tmp_path, clips, options):
     export_listener(BUNDLE, tmp_path, **options)
     assert_hears_as_the_pc(Product(tmp_path), clips[0])
@@ -177,6 +179,32 @@ def test_a_product_that_teaches_hears_the_new_sound_by_name(folder, tmp_path):
     product.hear(bell)
     assert product.core.call("learn") == Status.OK
     assert {sound["label"] for sound in product.hear(bell)} == {b"bell"}
+
+
+def test_the_probabilities_of_every_step_are_those_of_the_pc(folder, tmp_path):
+    source = tmp_path / "steps.c"
+    source.write_text(
+        '#include "earmark.h"\n'
+        "float seen[64][1 + EARMARK_LABELS], (*next)[1 + EARMARK_LABELS] = seen;\n"
+        "static void keep(const float *probabilities, uint64_t end_ms, void *context) {\n"
+        "    (void)context, (*next)[0] = (float)(uint32_t)end_ms;\n"
+        "    for (int i = 0; i < EARMARK_LABELS; i++) (*next)[1 + i] = probabilities[i];\n"
+        "    next++;\n"
+        "}\n"
+        "void watch(void) { earmark_on_step(keep); }\n"
+    )
+    product = Product(folder, extra=[source], symbols=["watch", "earmark_probabilities"])
+    core, labels = product.core, len(BUNDLE.settings.labels)
+    assert core.call("earmark_probabilities") == 0
+    core.call("watch")
+    pcm = to_pcm(np.random.default_rng(0).normal(0, 0.1, RATE))
+    product.hear(pcm)
+    steps = list(Listener(BUNDLE).hear(BUNDLE.front_end().feed(pcm / 32768)))
+    seen = np.frombuffer(core.read(core.addresses["seen"], 4 * len(steps) * (1 + labels)), "<f4")
+    seen = seen.reshape(len(steps), -1)
+    np.testing.assert_allclose(seen[:, 0], [1000 * step.time for step in steps], atol=1)
+    np.testing.assert_allclose(seen[:, 1:], [step.probabilities for step in steps], atol=0.02)
+    assert core.read(core.call("earmark_probabilities"), 4 * labels) == seen[-1, 1:].tobytes()
 
 
 def test_a_cpp_program_links_with_the_library(folder, tmp_path):
