@@ -15,6 +15,8 @@ from host.cli.signals import interruptible
 from model.errors import EarmarkError
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LOGIN = re.compile(r"\b((?:rtsp|http)s?:/+)[^/\s]*@", re.IGNORECASE)
+"""In a URL that was mistyped, or given where a file is wanted, and that is then named as a file."""
 
 
 def new_app(**settings: Any) -> typer.Typer:
@@ -55,7 +57,7 @@ def run_reporting_errors(command: Callable[[], object]) -> None:
 
 
 def _escaped(text: str) -> str:
-    return _TERMINAL_CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+    return _TERMINAL_CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", _LOGIN.sub(r"\1", text))
 
 
 class _Escaping:

@@ -17,6 +17,9 @@ from model.frontend import Frames
 
 log = logging.getLogger(__name__)
 
+_MOST_STEPS = 8
+"""Between two updates, while a backlog is heard."""
+
 
 class Ear(ABC):
     """It starts a stream whenever it has something to hear and none is running. Times and ids run on."""
@@ -131,7 +134,7 @@ class HostEar(Ear):
                 if self._raw
                 else stream.hear(Frames(frames.values[first:end], frames.level_db[first:end]))
             )
-            if end < count and decisions and decisions[-1].events:
+            if end < count and decisions and (decisions[-1].events or len(decisions) >= _MOST_STEPS):
                 yield Update(decisions[-1].time, decisions)
                 decisions = []
         yield Update(self.time_s, decisions, frames, block)

@@ -24,6 +24,8 @@ Subscriber = Callable[[Update], object]
 
 log = logging.getLogger(__name__)
 
+_LAST_SOUND_S = 1.0
+"""A stop does not wait for a longer backlog to be heard."""
 _LOOK_EVERY_S = 1.0
 """For a change that another command has made to a virtual board."""
 
@@ -145,6 +147,8 @@ class Session:
         for update in self._ear.hear():
             yield self._publish(update)
             self._asks.run(self._board)
+            if self._is_stopped() and self._ear.time_s - update.time > _LAST_SOUND_S:
+                return
 
     def _recover(self, error: EarmarkError) -> Generator[Update, None, bool]:
         """Whether the board is ready for a new stream, before the listening was to finish."""

@@ -1,4 +1,4 @@
-"""Events as records, and as the lines of each kind of file."""
+"""Events as the lines of each kind of file."""
 
 import csv
 import io
@@ -6,7 +6,6 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING, Any, TextIO
 from model.errors import EarmarkError
 
 if TYPE_CHECKING:
-    from host.link.messages import Event
     from host.outputs.update import Update
 
 CSV_COLUMNS = ("board", "id", "label", "start", "end", "confidence", "peak_db", "time")
@@ -34,24 +32,6 @@ FORMATS_BY_SUFFIX = {
     ".csv": Format.CSV,
     ".txt": Format.AUDACITY,
 }
-
-
-def event_record(event: "Event", board: str, began: datetime | None = None) -> dict[str, object]:
-    """`began` is when a live stream began. A record's `time` is when its sound started or ended."""
-    record: dict[str, object] = {
-        "board": board,
-        "event": "start" if event.end is None else "end",
-        "id": event.id,
-        "label": event.label,
-        "start": round(event.start, 3),
-        "end": None if event.end is None else round(event.end, 3),
-        "confidence": round(event.confidence, 4),
-        "peak_db": round(event.peak_db, 1),
-    }
-    if began:
-        moment = began + timedelta(seconds=event.start if event.end is None else event.end)
-        record["time"] = moment.isoformat(timespec="milliseconds")
-    return record
 
 
 def one_line(text: str) -> str:

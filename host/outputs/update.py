@@ -1,13 +1,12 @@
 """What listening hands to each of its subscribers."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import MappingProxyType
 from typing import NamedTuple, Self
 
 from host.device.board import Board
 from host.link.messages import Decision, Event
-from host.outputs.events import event_record
 from model.audio import Samples
 from model.frontend import Frames
 
@@ -53,4 +52,22 @@ class Update(NamedTuple):
         return max((decision.level_db for decision in self.decisions), default=None)
 
     def records(self) -> list[dict[str, object]]:
-        return [{**event_record(event, self.profile.name, self.began), **self.tags} for event in self.events]
+        return [{**_record(event, self.profile.name, self.began), **self.tags} for event in self.events]
+
+
+def _record(event: Event, board: str, began: datetime | None = None) -> dict[str, object]:
+    """`began` is when a live stream began. A record's `time` is when its sound started or ended."""
+    record: dict[str, object] = {
+        "board": board,
+        "event": "start" if event.end is None else "end",
+        "id": event.id,
+        "label": event.label,
+        "start": round(event.start, 3),
+        "end": None if event.end is None else round(event.end, 3),
+        "confidence": round(event.confidence, 4),
+        "peak_db": round(event.peak_db, 1),
+    }
+    if began:
+        moment = began + timedelta(seconds=event.start if event.end is None else event.end)
+        record["time"] = moment.isoformat(timespec="milliseconds")
+    return record

@@ -22,6 +22,11 @@ def test_no_name_gives_the_terminal_a_command(earmark, tones, tmp_path, command)
         assert not set("\x1b\x07\x9b\r") & set(finished.out + finished.err)
 
 
+def test_a_url_that_is_taken_for_a_file_loses_its_password(earmark, tones):
+    finished = earmark("listen", "rtsp:/me:hush@127.0.0.1:1/porch", "-m", tones.path)
+    assert ("rtsp:/" in finished.err, "hush" in finished.err) == (True, False)
+
+
 def start(body, **options):
     program = f"from host.cli.console import run_reporting_errors\ndef command():{body}\n"
     command = [sys.executable, "-c", f"{program}run_reporting_errors(command)"]
