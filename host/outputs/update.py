@@ -52,10 +52,10 @@ class Update(NamedTuple):
         return max((decision.level_db for decision in self.decisions), default=None)
 
     def records(self) -> list[dict[str, object]]:
-        return [{**_record(event, self.profile.name, self.began), **self.tags} for event in self.events]
+        return [{**event_record(event, self.profile.name, self.began), **self.tags} for event in self.events]
 
 
-def _record(event: Event, board: str, began: datetime | None = None) -> dict[str, object]:
+def event_record(event: Event, board: str, began: datetime | None = None) -> dict[str, object]:
     """`began` is when a live stream began. A record's `time` is when its sound started or ended."""
     record: dict[str, object] = {
         "board": board,
