@@ -71,8 +71,14 @@ protocol_status host_stream_frames(const program_request *request, program_reply
     const earmark_answer *answer = NULL;
     protocol_status status =
         read_rows(request, EARMARK_DATA_TYPE_FLOAT32, EARMARK_STEP_FRAMES, ROW_VALUES, &frames);
+    const bool halves = status == PROTOCOL_STATUS_WRONG_TYPE;
+    if (halves)
+        status = read_rows(request, EARMARK_DATA_TYPE_FLOAT16, EARMARK_STEP_FRAMES, ROW_VALUES, &frames);
     for (uint32_t at = 0; status == PROTOCOL_STATUS_OK && at < frames.count; at += ROW_VALUES) {
-        const float *row = (const float *)frames.values + at;
+        float widened[ROW_VALUES];
+        for (uint32_t i = 0; halves && i < ROW_VALUES; i++)
+            widened[i] = program_widen_half(((const uint16_t *)frames.values)[at + i]);
+        const float *row = halves ? widened : (const float *)frames.values + at;
         status = stream_hear_frame(row + 1, row[0], &answer);
     }
     return reply_with(status, answer, reply);

@@ -3,6 +3,8 @@
 #include <float.h>
 #include <string.h>
 
+enum { HALF_EXPONENT = 0x7C00, HALF_SIGN = 0x8000 };
+
 bool program_read(const program_request *request, void *into, uint32_t bytes) {
     if (request->bytes != bytes) return false;
     memcpy(into, request->payload, bytes);
@@ -30,17 +32,28 @@ protocol_status program_read_tensor(const program_request *request, earmark_data
     if (tensor->shape.data_type != type) return PROTOCOL_STATUS_WRONG_TYPE;
     tensor->values = request->payload + sizeof tensor->shape;
     tensor->count = request->bytes - sizeof tensor->shape;
-    const uint32_t value_bytes = type == EARMARK_DATA_TYPE_FLOAT32 ? 4
-                                 : type == EARMARK_DATA_TYPE_INT16 ? 2
-                                                                   : 1;
+    const uint32_t value_bytes = type == EARMARK_DATA_TYPE_FLOAT32                                      ? 4
+                                 : type == EARMARK_DATA_TYPE_INT16 || type == EARMARK_DATA_TYPE_FLOAT16 ? 2
+                                                                                                        : 1;
     if (tensor->count % value_bytes) return PROTOCOL_STATUS_WRONG_LENGTH;
     tensor->count /= value_bytes;
+    for (uint32_t i = 0; type == EARMARK_DATA_TYPE_FLOAT16 && i < tensor->count; i++)
+        if ((((const uint16_t *)tensor->values)[i] & HALF_EXPONENT) == HALF_EXPONENT)
+            return PROTOCOL_STATUS_NOT_FINITE;
     if (type != EARMARK_DATA_TYPE_FLOAT32) return PROTOCOL_STATUS_OK;
 
     const float *values = tensor->values;
     for (uint32_t i = 0; i < tensor->count; i++)
         if (!(values[i] >= -FLT_MAX && values[i] <= FLT_MAX)) return PROTOCOL_STATUS_NOT_FINITE;
     return PROTOCOL_STATUS_OK;
+}
+
+/* A half's bits, moved to a float's places, are its value over 2^112: the difference of the two biases. */
+float program_widen_half(uint16_t half) {
+    const uint32_t bits = (uint32_t)(half & HALF_SIGN) << 16 | (uint32_t)(half & (HALF_SIGN - 1)) << 13;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value * 0x1p112f;
 }
 
 protocol_status program_check_part(const program_tensor *part, uint32_t rows, uint32_t columns,

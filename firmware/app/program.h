@@ -51,6 +51,9 @@ typedef struct {
 protocol_status program_read_tensor(const program_request *request, earmark_data_type type,
                                     program_tensor *tensor);
 
+/* The value of a finite half-precision float. */
+float program_widen_half(uint16_t half);
+
 /* Checks that a part of a rows x columns tensor is its first, or follows the `received` values. */
 protocol_status program_check_part(const program_tensor *part, uint32_t rows, uint32_t columns,
                                    uint32_t received);

@@ -1,9 +1,21 @@
 #include "detector.h"
 
+#include <stddef.h>
+#include <string.h>
+
 #include "maths.h"
 
 /* A window says that a sound is somewhere inside it. Its steps this close to its peak say where. */
 #define LOUD_RANGE_DB 15.0f
+
+/* The loudness rule gives 1 this far above the room's recent level, which is taken to be at least
+ * QUIET_ROOM_DB. */
+#define LOUDEST_DB 40.0f
+#define QUIET_ROOM_DB (-65.0f)
+enum { RECENT_STEPS = EARMARK_FRAMES(10000) / EARMARK_STEP_FRAMES + 1 };
+
+static const int alarm_labels[EARMARK_RHYTHMS] = {[EARMARK_T3] = EARMARK_T3_LABEL,
+                                                  [EARMARK_T4] = EARMARK_T4_LABEL};
 
 typedef struct {
     uint32_t start_frame, end_frame;
@@ -119,14 +131,51 @@ static void start_the_top(earmark_detector *detector, loud_part loud, earmark_an
     if (detector->tracks[top].active) name_decision(top, answer);
 }
 
+/* The rhythm that is raising a label, or NULL. */
+static const earmark_alarm *alarm_of(const earmark_step *step, int label) {
+    for (int kind = 0; EARMARK_PITCHES && kind < EARMARK_RHYTHMS; kind++)
+        if (label == alarm_labels[kind] && step->alarms[kind].heard) return &step->alarms[kind];
+    return NULL;
+}
+
+/* A rhythm knows its own times, which reach back beyond the window. */
+static loud_part part_of(const earmark_step *step, int label, loud_part loud) {
+    const earmark_alarm *alarm = alarm_of(step, label);
+    return alarm ? (loud_part){alarm->start_frame, alarm->end_frame, loud.peak_db} : loud;
+}
+
+/* The two alarms differ only in their rhythm, so where one is heard the network has no say in either. */
+static void apply_rhythms(earmark_detector *detector, const earmark_step *step, float *probabilities) {
+    if (!alarm_of(step, EARMARK_T3_LABEL) && !alarm_of(step, EARMARK_T4_LABEL)) return;
+    for (int kind = 0; kind < EARMARK_RHYTHMS; kind++) {
+        const int label = alarm_labels[kind];
+        if (label != EARMARK_NO_LABEL)
+            probabilities[label] = detector->tracks[label].smoothed = step->alarms[kind].heard;
+    }
+}
+
+/* How far a step rises above those before it. The first sets the level, so a loud room starts no event. */
+static float loudness(earmark_detector *detector, float peak_db) {
+    const float level_db = earmark_clamp(peak_db, QUIET_ROOM_DB, LOUDEST_DB);
+    const float rise_db = level_db - detector->recent_db;
+    detector->recent_steps += detector->recent_steps < RECENT_STEPS;
+    detector->recent_db += rise_db / (float)detector->recent_steps;
+    return detector->recent_steps > 1 ? earmark_clamp(rise_db / LOUDEST_DB, 0, 1) : 0;
+}
+
 /* With independent outputs, each class starts by itself. The decision names the likeliest that is active,
- * but one that the bundle mutes is context, which never comes before an alert. */
-static void start_each(earmark_detector *detector, loud_part loud, earmark_answer *answer) {
+ * but one that the bundle mutes is context, which never comes before an alert; nor does an alert
+ * come before a rhythm. */
+static void start_each(earmark_detector *detector, const earmark_step *step, loud_part loud,
+                       earmark_answer *answer) {
     float top_rank = 0;
     for (int label = 0; label < EARMARK_TRACKS; label++) {
-        if (is_due(detector, label)) start_event(detector, (uint16_t)label, loud, answer);
+        if (is_due(detector, label))
+            start_event(detector, (uint16_t)label, part_of(step, label, loud), answer);
         const float rank =
-            claim_of(detector, label, answer) + (earmark_default_settings.muted[label] ? 1.0f : 3.0f);
+            claim_of(detector, label, answer) + (alarm_of(step, label)                   ? 5.0f
+                                                 : earmark_default_settings.muted[label] ? 1.0f
+                                                                                         : 3.0f);
         const bool is_heard =
             answer->probabilities[label] > 0 || answer->decision.heard != EARMARK_HEARD_SILENCE;
         if (!detector->tracks[label].active || !is_heard || rank <= top_rank) continue;
@@ -143,15 +192,18 @@ void earmark_detector_step(earmark_detector *detector, const earmark_step *step,
     answer->decision = (earmark_decision){.frame = detector->frame,
                                           .level_db = loud.peak_db,
                                           .heard = silent ? EARMARK_HEARD_SILENCE : EARMARK_HEARD_UNKNOWN};
+    if (EARMARK_NETWORK_LABELS < EARMARK_LABELS)
+        answer->probabilities[EARMARK_LABELS - 1] = loudness(detector, step->peak_db);
+    if (silent) memset(answer->probabilities, 0, sizeof answer->probabilities);
+    apply_rhythms(detector, step, answer->probabilities);
     for (int label = 0; label < EARMARK_TRACKS; label++) {
         earmark_track *track = &detector->tracks[label];
-        if (silent) answer->probabilities[label] = 0;
         const float probability = answer->probabilities[label];
         track->smoothed += detector->settings.smoothing[label] * (probability - track->smoothed);
-        if (track->active) follow_event(detector, label, probability, loud, answer);
+        if (track->active) follow_event(detector, label, probability, part_of(step, label, loud), answer);
     }
     if (EARMARK_INDEPENDENT)
-        start_each(detector, loud, answer);
+        start_each(detector, step, loud, answer);
     else
         start_the_top(detector, loud, answer);
 }

@@ -7,6 +7,7 @@
 
 #include "earmark_model.h"
 #include "earmark_types.h"
+#include "rhythm.h"
 
 /* The level of frames that hold no sound at all: what primes the window and pads a stream's end. */
 #define EARMARK_NO_SOUND_DB (-200.0f)
@@ -14,7 +15,8 @@
 /* The frames since the last answer. */
 typedef struct {
     float peak_db;
-    uint32_t real_frames; /* the first so many, which are not padding */
+    uint32_t real_frames;                  /* the first so many, which are not padding */
+    earmark_alarm alarms[EARMARK_RHYTHMS]; /* as of the last frame */
 } earmark_step;
 
 /* All that one step says. */
@@ -38,6 +40,8 @@ typedef struct {
     uint32_t frame;                        /* where the latest step ends */
     uint32_t sound_end;                    /* where the latest step's real frames end */
     uint32_t events_started;
+    float recent_db;       /* the room's level: an average of the steps' peaks */
+    uint32_t recent_steps; /* in that average, until it has as many as it keeps */
 } earmark_detector;
 
 void earmark_detector_reset(earmark_detector *detector, const earmark_settings *settings);

@@ -25,6 +25,7 @@ earmark_status earmark_listener_start(earmark_listener *listener, const earmark_
         earmark_claims_next_stream(&listener->learner->claims);
         earmark_tutor_next_stream(&listener->learner->tutor);
     }
+    memset(&listener->rhythm, 0, sizeof listener->rhythm);
     listener->step = empty_step;
     listener->padded_frames = 0;
     listener->started = true;
@@ -58,13 +59,16 @@ static void decide_with_learner(earmark_listener *listener, bool silent) {
                            listener->step.peak_db);
 }
 
-static earmark_status push(earmark_listener *listener, const float *frame, const earmark_answer **answer) {
+static earmark_status push(earmark_listener *listener, const float *frame, float level_db,
+                           const earmark_answer **answer) {
+    if (EARMARK_PITCHES) earmark_rhythm_hear(&listener->rhythm, frame, level_db);
     /* A network that rests keeps the silence that it last heard, which primes it for the next sound. */
     const bool silent = earmark_detector_foresees_silence(&listener->detector, listener->step.peak_db);
     listener->window.resting = silent;
     bool answered;
     const earmark_status status = earmark_window_push(&listener->window, frame, EARMARK_BANDS, &answered);
     if (status != EARMARK_STATUS_OK || !answered) return status;
+    memcpy(listener->step.alarms, listener->rhythm.alarms, sizeof listener->step.alarms);
     earmark_answer *latest = &listener->latest;
     earmark_window_probabilities(&listener->window, latest->probabilities);
     for (int track = EARMARK_LABELS; track < EARMARK_TRACKS; track++) latest->probabilities[track] = 0;
@@ -83,14 +87,14 @@ earmark_status earmark_listener_hear(earmark_listener *listener, const float fra
     if (!listener->started || listener->padded_frames) return EARMARK_STATUS_NOT_STARTED;
     if (level_db > listener->step.peak_db) listener->step.peak_db = level_db;
     listener->step.real_frames++;
-    return push(listener, frame, answer);
+    return push(listener, frame, level_db, answer);
 }
 
 earmark_status earmark_listener_finish(earmark_listener *listener, const earmark_answer **answer) {
     *answer = NULL;
     if (!listener->started) return EARMARK_STATUS_NOT_STARTED;
     while (!*answer) {
-        const earmark_status status = push(listener, earmark_rest_frame, answer);
+        const earmark_status status = push(listener, earmark_rest_frame, EARMARK_NO_SOUND_DB, answer);
         if (status != EARMARK_STATUS_OK) return status;
         listener->padded_frames++;
     }

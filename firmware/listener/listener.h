@@ -15,6 +15,7 @@ typedef struct {
     earmark_step step; /* so far */
     earmark_detector detector;
     earmark_answer latest;
+    earmark_rhythm rhythm;
     earmark_window window;
 } earmark_listener;
 

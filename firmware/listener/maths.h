@@ -28,4 +28,16 @@ static inline float earmark_decibels(float power) {
     return 3.0103f * (float)(int32_t)exponent + mantissa_db;
 }
 
+/* The power that a level stands for, within 0.1%, from -300 to 300 dB: a power of two, and a polynomial for
+ * the rest. */
+static inline float earmark_power_of(float level_db) {
+    enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
+    const float exponent = earmark_clamp(level_db, -300, 300) / 3.0103f + EXPONENT_BIAS;
+    const uint32_t whole = (uint32_t)exponent, bits = whole << MANTISSA_BITS;
+    const float x = exponent - (float)whole;
+    float power;
+    memcpy(&power, &bits, sizeof power);
+    return power * (1 + x * (0.6951786f + x * (0.2261697f + x * 0.0785517f)));
+}
+
 #endif

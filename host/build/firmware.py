@@ -14,7 +14,7 @@ from host.build import generated
 from host.build.cache import cached, files_under
 from host.build.frontend_source import FRONTEND_SOURCES, frontend_files
 from host.build.network import Network, compile_bundle
-from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library, identity, pc_command
+from host.build.toolchain import LIBRARY_SUFFIX, Toolchain, build_library, identity, native_flags, pc_command
 from host.link.description import model_id
 from host.link.protocol import Program
 from host.targets.boards import DISCOVERY, BoardType
@@ -29,7 +29,10 @@ FIRMWARE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "fir
 CHIP = FIRMWARE / "boards/stm32l496"
 
 LISTENER = (
-    *(f"listener/{name}.c" for name in ("detector", "listener", "network/tensor", "network/window")),
+    *(
+        f"listener/{name}.c"
+        for name in ("detector", "listener", "rhythm", "network/tensor", "network/window")
+    ),
     *(
         f"listener/teaching/{name}.c"
         for name in ("claims", "direction", "learner", "lesson", "rbf", "sounds", "tutor")
@@ -121,9 +124,15 @@ def build_for_pc(bundle: Bundle) -> Path:
     """The listening program as a shared library, with the portable network and a UART in memory."""
 
     def make(folder: Path) -> None:
-        build_library(pc_sources(folder, bundle), folder / "listener", [*INCLUDES, f"-I{folder}"])
+        build_library(
+            pc_sources(folder, bundle), folder / "listener", [*INCLUDES, f"-I{folder}"], native_flags()
+        )
 
-    folder = cached("listener", [model_id(bundle), *identity(pc_command()), *_all_of_earmark()], make)
+    folder = cached(
+        "listener",
+        [bundle.name, model_id(bundle), *identity([*pc_command(), *native_flags()]), *_all_of_earmark()],
+        make,
+    )
     return (folder / "listener").with_suffix(LIBRARY_SUFFIX)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from host.build.pitches import alarm_pitches
 from host.link import framing, protocol
 from host.link.description import Description, model_id
 from host.link.messages import TENSOR_BYTES, detector_tuning, label_id, track_smoothing
@@ -56,6 +57,8 @@ def bundle_files(bundle: Bundle) -> dict[str, str]:
         thresholds=[*settings.detector.thresholds, *[protocol.TAUGHT_THRESHOLD] * protocol.TAUGHT_SOUNDS],
         smoothing=track_smoothing(settings, settings.detector, protocol.TAUGHT_SOUNDS),
         muted=[int(label in settings.detector.muted) for label in labels],
+        rule_labels={rule: labels.index(label) for label, rule in settings.rules.items()},
+        pitches=alarm_pitches(bundle),
         model_id=model_id(bundle),
         embedding_id=embedding_id(bundle),
         embedding_size=embedding_size(bundle),

@@ -31,7 +31,8 @@ def known_vector(bundle: Bundle) -> KnownVector:
         swell = np.abs(np.sin(np.linspace(0, random.uniform(1, 30), samples))) ** random.uniform(0, 20)
         spectrogram = bundle.front_end().feed(noise * swell).values
         outputs = reference.run_real(spectrogram)
-        vectors.append(KnownVector(spectrogram, outputs[settings.probabilities_output].reshape(-1)))
+        answers = outputs[settings.probabilities_output].reshape(-1)
+        vectors.append(KnownVector(spectrogram, np.pad(answers, (0, len(settings.labels) - len(answers)))))
     return min(vectors, key=lambda vector: vector.probabilities.max())
 
 

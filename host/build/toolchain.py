@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
@@ -71,10 +72,22 @@ def pc_command() -> list[str]:
     return [*_zig_cc(), *COMMON_FLAGS, "-mcpu=baseline", "-fPIC"]
 
 
-def build_library(sources: Sequence[Path], stem: Path, flags: Arguments = ()) -> Path:
+@functools.cache
+def native_flags() -> list[str]:
+    """For code that may use all that this processor has. A digest of that keeps caches apart."""
+    flags = ["-mcpu=native", "-O3"]
+    features = subprocess.run(
+        [*_zig_cc(), *flags, "-dM", "-E", "-x", "c", os.devnull], capture_output=True
+    ).stdout
+    return [*flags, f"-DEARMARK_CPU={zlib.crc32(features)}"]
+
+
+def build_library(
+    sources: Sequence[Path], stem: Path, flags: Arguments = (), compile_flags: Arguments = ()
+) -> Path:
     """Build a shared library for this PC, to load with ctypes. `stem` gains the system's suffix."""
     library = stem.with_suffix(LIBRARY_SUFFIX)
-    objects = _compile([*pc_command(), *flags], sources)
+    objects = _compile([*pc_command(), *flags, *compile_flags], sources)
     run_compiler([*pc_command(), *flags, "-shared", *objects, "-o", library])
     return library
 

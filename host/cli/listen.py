@@ -93,6 +93,6 @@ def listen(
     printed = Format.JSONL if json else None if output else format
     outputs = Outputs(printed, output, file_format, plot, mqtt, trace, append, name)
     outputs.check(sources, force)
-    with connect(port, model, trace, not mqtt, cycles) as board, stop_on_interrupt() as interrupted:
+    with connect(port, model, trace, not mqtt, cycles, sample) as board, stop_on_interrupt() as interrupted:
         all_heard = listen_and_report(board, sources or [common], outputs, interrupted)
     raise typer.Exit(int(not all_heard))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from host.device.board import Board
 
 Port = Annotated[
-    str, typer.Option("--port", metavar="PORT", help="auto, virtual, a serial port or a pyserial URL.")
+    str, typer.Option("--port", metavar="PORT", help="auto, pc, virtual, a serial port or a pyserial URL.")
 ]
 Model = Annotated[
     str | None,
@@ -34,15 +34,21 @@ Device = Annotated[
 
 
 def connect(
-    port: str, model: str | None, trace: bool, allow_virtual: bool = True, estimate_cycles: bool = False
+    port: str,
+    model: str | None,
+    trace: bool,
+    allow_virtual: bool = True,
+    estimate_cycles: bool = False,
+    emulate: bool = False,
 ) -> "Board":
     """A command that changes or publishes something must not fall back on the virtual board."""
     from host.device.board import Board
-    from host.device.connect import VIRTUAL, resolve_port
+    from host.device.connect import PC, VIRTUAL, resolve_port
 
-    name = resolve_port(port, allow_virtual)
-    if name == VIRTUAL != port:
-        notice("No board is plugged in: the firmware runs on a virtual one, in an emulator.")
+    name = resolve_port(port, allow_virtual, emulate or estimate_cycles)
+    if name != port and name in (VIRTUAL, PC):
+        how = "in an emulator" if name == VIRTUAL else "built for this computer"
+        notice(f"No board is plugged in: the firmware runs on a virtual one, {how}.")
     board = Board.open(name, model, estimate_cycles, notice if trace else None)
     if board.taught_under_other_models:
         notice("The board keeps sounds that were taught under another model, which this one cannot use.")

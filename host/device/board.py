@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from host.build.firmware import build_firmware
 from host.device.config import Config
-from host.device.connect import AUTO, VIRTUAL, open_port, resolve_port
+from host.device.connect import AUTO, PC, VIRTUAL, open_listener, resolve_port
 from host.device.memory import Correction, TaughtSound
 from host.device.standalone import Watch, read_events, read_state, record, require_fast_link
 from host.device.stream import Stream
@@ -79,19 +78,21 @@ class Board:
         model: Bundle | str | Path | None = None,
         estimate_cycles: bool = False,
         trace: Trace | None = None,
+        store: Path | None = None,
     ) -> Self:
-        """Connect to `auto`, `virtual`, a serial port or a pyserial URL.
+        """Connect to `auto`, `pc`, `virtual`, a serial port or a pyserial URL.
 
-        `auto` is the virtual board when no other is plugged in. That one runs `model`, or else the
-        shipped one, and counts cycles only if asked, since that is slow.
+        `pc` and `virtual` are the virtual board, built for this computer or emulated. It runs `model`, or
+        else the shipped one, and keeps its flash in the file `store`, or else in the user's own. With no
+        board plugged in, `auto` is `pc`, or `virtual` if it is to estimate cycles.
         """
         bundle = model if isinstance(model, Bundle) else Bundle.load(model)
-        opened = open_port(resolve_port(port), lambda: build_firmware(bundle), estimate_cycles)
+        opened = open_listener(resolve_port(port, emulate=estimate_cycles), bundle, estimate_cycles, store)
         return cls(opened, bundle, model is not None, trace)
 
     @property
     def is_virtual(self) -> bool:
-        return self.link.port.name == VIRTUAL
+        return self.port_name in (VIRTUAL, PC)
 
     @property
     def id(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from host.link import messages
+from host.link import framing, messages
 from host.link.link import Link
 from host.link.messages import Decision, Event
 from host.link.protocol import Message
@@ -13,6 +13,11 @@ from model.audio import Samples
 from model.bundle import UNKNOWN, DetectorSettings, Settings
 from model.errors import EarmarkError
 from model.frontend import Frames
+
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+_PACKET_BYTES = len(framing.encode(framing.Packet(Message.FRAMES, 0, bytes(messages.TENSOR_BYTES))))
+_FULLEST_WIRE = 0.9
+"""The rest is for catching up after a packet is sent again."""
 
 
 class Timeline:
@@ -91,7 +96,11 @@ class Stream:
     def hear(self, frames: Frames) -> list[Decision]:
         """Send frames, and return the decisions that they complete. One bad frame refuses them all."""
         check_frames(frames, self._settings.front_end.bands)
-        rows = np.column_stack([frames.level_db, frames.values]).astype("<f4")
+        rows = np.column_stack([frames.level_db, frames.values])
+        if self._needs_halves():
+            rows = rows.clip(-_LARGEST_HALF, _LARGEST_HALF).astype("<f2")
+        else:
+            rows = rows.astype("<f4", copy=False)
         return self._send(
             Message.FRAMES,
             messages.row_payloads(rows, self._settings.step_frames, self._link.port.payload_bytes),
@@ -109,6 +118,12 @@ class Stream:
         while not decisions[-1].last:
             decisions += self._send(Message.FINISH, [b""])
         return decisions
+
+    def _needs_halves(self) -> bool:
+        """Whether float32 frames would outrun the wire. An older model's firmware may lack halves."""
+        front_end = self._settings.front_end
+        frame_s = self._link.port.wire_seconds(_PACKET_BYTES + 4 * (1 + front_end.bands))
+        return self._settings.format_version > 1 and frame_s * front_end.frames_per_second > _FULLEST_WIRE
 
     def _send(self, message: Message, payloads: Iterable[bytes]) -> list[Decision]:
         replies = self._link.exchange((message, payload) for payload in payloads)

@@ -13,7 +13,7 @@ import numpy as np
 from host.build.firmware import build_firmware
 from host.build.known_vector import known_vector
 from host.device.board import Board
-from host.device.connect import AUTO, VIRTUAL, resolve_port
+from host.device.connect import AUTO, PC, VIRTUAL, resolve_port
 from host.flashing.backup import describe_waiting
 from host.flashing.programmers import find_drives
 from host.link.description import model_id
@@ -53,8 +53,8 @@ class Doctor:
         yield _attempt("flashing", _programmers, Health.MISSING)
         yield _attempt("microphone", self._microphone, Health.MISSING)
         try:
-            name = resolve_port(self._port)
-            board = Board.open(name, self._model, estimate_cycles=True)
+            name = resolve_port(self._port, emulate=True)
+            board = Board.open(name, self._model, estimate_cycles=name != PC)
         except EarmarkError as error:
             yield Finding("port", Health.FAILED, str(error))
             return
@@ -99,6 +99,8 @@ class Doctor:
         error = np.abs(list(result.probabilities.values()) - vector.probabilities).max()
         health = Health.OK if error <= vector.tolerance else Health.FAILED
         yield Finding("known vector", health, f"the probabilities differ from LiteRT's by {error:g}")
+        if board.port_name == PC:
+            return
         if board.is_virtual:
             yield Finding(
                 "cycles", Health.OK, f"{result.cycles} estimated for one window; no board to measure"

@@ -167,6 +167,7 @@ class DataType(IntEnum):
     INT8 = 2
     UINT8 = 3
     INT16 = 4
+    FLOAT16 = 5
 
 
 class Program(IntEnum):

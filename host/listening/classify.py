@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from host.device.board import Board
-from host.device.connect import VIRTUAL
+from host.device.connect import PC
 from host.device.verdict import Verdict
 from host.link.port import LinkLost
 from model.audio import duration_s, find_audio
@@ -24,6 +24,8 @@ _WORKER_START_S = 30.0
 """Starting a worker takes about as long as hearing this much sound."""
 _FILE_START_S = 2.0
 """And a file's start and end take as long as this much."""
+_PC_SPEEDUP = 10
+"""Those are the emulator's figures. The build for the PC hears so many times as much."""
 _MOST_WORKERS = 61  # that Windows allows
 
 
@@ -34,7 +36,9 @@ def classify_paths(
     items = [item for path in paths for item in expand(path)]
     # A pipe is open in this process alone.
     files = [path for path, error in items if not error and os.path.isfile(path)]  # noqa: PTH113
-    workers = count_workers(files, jobs) if board.is_virtual else 1
+    workers = (
+        count_workers(files, jobs, _PC_SPEEDUP if board.port_name == PC else 1) if board.is_virtual else 1
+    )
     if workers <= 1:
         yield from ((path, error or _classify(board, path)) for path, error in items)
         return
@@ -42,19 +46,19 @@ def classify_paths(
     context = multiprocessing.get_context("spawn")
     dismissed, dismissal = context.Pipe(duplex=False)
     with ProcessPoolExecutor(workers, context, _start_worker, (dismissed,)) as pool, dismissed, dismissal:
-        futures = {path: pool.submit(_classify_in_worker, model, path) for path in files}
+        futures = {path: pool.submit(_classify_in_worker, board.port_name, model, path) for path in files}
         for path, error in items:
             yield path, error or (futures[path].result() if path in futures else _classify(board, path))
 
 
-def count_workers(files: list[Path], jobs: int | None) -> int:
+def count_workers(files: list[Path], jobs: int | None, speedup: float = 1) -> int:
     """As many as will each have more to do than to start."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     most, work_s = min(jobs or cores, len(files), _MOST_WORKERS), 0.0
     for file in files:
         if work_s >= most * _WORKER_START_S:
             break
-        work_s += duration_s(file) + _FILE_START_S
+        work_s += (duration_s(file) + _FILE_START_S) / speedup
     return min(most, int(work_s / _WORKER_START_S))
 
 
@@ -92,9 +96,9 @@ def _start_worker(dismissed: Connection) -> None:
 
 
 @cache
-def _worker_board(model: str | None) -> Board:
-    return Board.open(VIRTUAL, model)
+def _worker_board(port: str, model: str | None) -> Board:
+    return Board.open(port, model)
 
 
-def _classify_in_worker(model: str | None, path: Path) -> Outcome:
-    return _classify(_worker_board(model), path)
+def _classify_in_worker(port: str, model: str | None, path: Path) -> Outcome:
+    return _classify(_worker_board(port, model), path)

@@ -8,7 +8,8 @@ import pytest
 from host.build.firmware import build_for_pc
 from host.device.board import Board
 from host.device.config import Config
-from host.device.listener import Listener, PcPort
+from host.device.listener import Listener
+from host.device.pc_port import PcPort
 from host.device.store import read_value, write_value
 from host.device.verdict import verdict
 from host.link.protocol import StoreKey

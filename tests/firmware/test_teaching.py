@@ -8,7 +8,7 @@ import pytest
 
 from host.build.firmware import build_firmware, build_for_pc
 from host.device.board import Board
-from host.device.listener import PcPort
+from host.device.pc_port import PcPort
 from host.device.store import read_all, read_value, write_value
 from host.device.taught import read_memory, write_memory
 from host.lesson import Lesson

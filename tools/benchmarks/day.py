@@ -12,7 +12,7 @@ import typer
 
 from host.build.firmware import build_for_pc
 from host.device.board import Board
-from host.device.listener import PcPort
+from host.device.pc_port import PcPort
 from host.listening.ears import HostEar
 from host.listening.sample import synthesise
 from host.listening.session import Session

@@ -37,7 +37,7 @@ static void ask(uint8_t message, uint16_t sequence, const uint8_t *payload, uint
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint16_t sequence = 0xFFFE;
-    pc_reset();
+    pc_reset(NULL);
     ask(PROTOCOL_MESSAGE_HELLO, sequence, data, 0);
     while (size >= OPERATION_HEAD) {
         const uint8_t kind = data[0] % KINDS, message = data[1];

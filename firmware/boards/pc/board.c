@@ -12,8 +12,16 @@ static uint32_t unread_bytes, reply_bytes, reply_capacity, milliseconds;
 
 static uint64_t flash[BOARD_STORE_PAGES * BOARD_PAGE_BYTES / sizeof(uint64_t)];
 
-void pc_reset(void) {
-    memset(flash, 0xFF, sizeof flash);
+uint32_t pc_store_changes;
+
+const void *pc_store(void) { return flash; }
+
+void pc_reset(const uint8_t *store) {
+    if (store)
+        memcpy(flash, store, sizeof flash);
+    else
+        memset(flash, 0xFF, sizeof flash);
+    pc_store_changes = 0;
     link_init(&listen_program);
 }
 
@@ -67,11 +75,13 @@ bool board_flash_read(uint32_t offset, uint64_t *word) {
 bool board_flash_write(uint32_t offset, uint64_t word) {
     if (flash[offset / sizeof word] != UINT64_MAX) return false;
     flash[offset / sizeof word] = word;
+    pc_store_changes++;
     return true;
 }
 
 bool board_flash_erase(uint32_t page) {
     memset((uint8_t *)flash + (size_t)page * BOARD_PAGE_BYTES, 0xFF, BOARD_PAGE_BYTES);
+    pc_store_changes++;
     return true;
 }
 

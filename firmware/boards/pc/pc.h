@@ -4,8 +4,12 @@
 
 #include <stdint.h>
 
-/* Starts the program, with an empty store. */
-void pc_reset(void);
+/* Starts the program with a copy of a store's pages, or with erased ones for NULL. */
+void pc_reset(const uint8_t *store);
+
+/* The store's pages, and a count of the writes and erases, which the caller may clear. */
+const void *pc_store(void);
+extern uint32_t pc_store_changes;
 
 /* Lets time pass, feeds `input` to the program, and returns the length of its replies in `output`.
  * Replies beyond `capacity` are lost, as on a wire that nobody reads. */

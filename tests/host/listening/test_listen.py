@@ -16,7 +16,7 @@ import host
 import model
 from host.build.firmware import build_firmware, build_for_pc
 from host.device.board import Board
-from host.device.listener import PcPort
+from host.device.pc_port import PcPort
 from host.listening import microphone
 from host.listening.microphone import Microphone, microphone_name
 from host.virtual.microphone import Room

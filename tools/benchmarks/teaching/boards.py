@@ -6,7 +6,7 @@ import numpy as np
 
 from host.build.firmware import build_for_pc
 from host.device.board import Board
-from host.device.listener import PcPort
+from host.device.pc_port import PcPort
 from host.device.verdict import Verdict, verdict
 from host.lesson import Lesson, Progress
 from model.audio import Samples
