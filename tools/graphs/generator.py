@@ -118,6 +118,8 @@ class RandomGraph(Layers):
         name = self.pick(
             "RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "LOGISTIC", "TANH", "SOFTMAX", "QUANTIZE"
         )
+        if name == "RELU_N1_TO_1" and self.dtype == "int16":  # LiteRT has no such kernel
+            name = "RELU"
         if name != "QUANTIZE":
             return self.activation(name, source)
         other = "uint8" if self.dtype == "int8" else "int16"

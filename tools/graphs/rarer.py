@@ -99,7 +99,8 @@ class RareGraph(RandomGraph, Recurrent):
             return self.operator(name, [source, other], self.result(source.shape, source.scale * 0.8))
         if name == "DIV":
             other = self.positive(self.reduce("REDUCE_MAX", source, [self.pick(1, 3)], True))
-            output = self.tensor(source.shape, self.dtype, self.random.uniform(0.01, 0.03) / self.fineness)
+            # With a coarser output, LiteRT shifts the smallest quotients by over 31 bits, and gets noise.
+            output = self.tensor(source.shape, self.dtype, self.random.uniform(0.008, 0.015) / self.fineness)
             return self.operator(name, [source, other], output, "DivOptions")
         other = self.pick(self.operand(shape, source.scale * 0.8), self.reduce("MEAN", source, [3], True))
         scale = max(source.scale, other.scale) ** 2 * self.random.uniform(40, 200)

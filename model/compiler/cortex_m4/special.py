@@ -1,23 +1,41 @@
-"""Chooses the kernel for a layer that is not plain int8 or float: recurrent, wider, or with no weights."""
+"""Chooses the kernel for a layer that a plain int8 or float CNN does not have."""
 
 from collections.abc import Callable
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import direct
+from model.compiler.cortex_m4 import direct, lstm, pairwise, product, wide
 from model.compiler.graph import Composite, Layer
-from model.compiler.operators.convolution import Convolution
+from model.compiler.operators.arithmetic import Arithmetic
+from model.compiler.operators.convolution import Convolution, Weighted
+from model.compiler.operators.lstm import Cell, Lstm
+from model.compiler.operators.matmul import Product
+from model.compiler.operators.pairwise import Pairwise
 from model.compiler.operators.rearrange import Movement
 
 
 def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[Call]]) -> list[Call] | None:
     """None for a layer that the usual kernels take."""
-    if isinstance(layer, Composite):
-        return layer.calls(lower_part)
-    if not isinstance(layer, Movement) and "int16" in (layer.input.dtype, layer.output.dtype):
-        return layer.portable()
-    if isinstance(layer, Convolution) and layer.output.dtype == "int32":
-        plans = direct.plans(layer, scratch_bytes)
-        return direct.convolve(
-            min(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))
-        )
-    return None
+    is_wide = "int16" in (layer.input.dtype, layer.output.dtype)
+    match layer:
+        case Lstm():
+            return lstm.with_constants_in_ram(
+                layer.origin, layer.calls(lower_part), scratch_bytes - layer.working_bytes
+            )
+        case Composite():
+            return layer.calls(lower_part)
+        case Cell():
+            return lstm.cell(layer)
+        case Pairwise():
+            return pairwise.pair(layer)
+        case Product() if layer.output.is_int8:
+            return product.multiply(layer)
+        case Convolution() if layer.output.dtype == "int32":
+            plans = direct.plans(layer, scratch_bytes)
+            return direct.convolve(
+                min(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))
+            )
+        case Weighted() if is_wide:
+            return wide.convolve(layer, scratch_bytes)
+        case Arithmetic() if is_wide:
+            return pairwise.wide_arithmetic(layer)
+    return layer.portable() if is_wide and not isinstance(layer, Movement) else None

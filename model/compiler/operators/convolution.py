@@ -82,12 +82,18 @@ class Weighted(Windowed):
         if self.input.is_float:
             fields |= {"bias": self.bias, "low": self.low, "high": self.high}
             return [call("convolution", "convolution_f32", self.input, self.output, **fields)]
-        fields["rescale"] = self.rescale_fields()
         if self.input.is_int8:
             fields |= {"bias": self.bias.astype(np.int32), "input_zero": self.input.zero_point}
-            return [call("wide", "dense_s32", self.input, self.output, **fields)]
-        fields |= {"bias": self.bias, "wide_sums": int(self.has_wide_sums)}
-        return [call("wide", "convolution_s16", self.input, self.output, **fields)]
+            return [
+                call("wide", "dense_s32", self.input, self.output, **fields, rescale=self.rescale_fields())
+            ]
+        return [
+            call("wide", "convolution_s16", self.input, self.output, **fields, ending=self.ending_fields())
+        ]
+
+    def ending_fields(self) -> Fields:
+        """How a sum becomes an int16."""
+        return {"bias": self.bias, "rescale": self.rescale_fields(), "wide_sums": int(self.has_wide_sums)}
 
     def rescale_fields(self) -> Fields:
         limits = {"zero": self.output.zero_point, "low": self.low, "high": self.high}

@@ -115,6 +115,12 @@ class Lstm(Composite):
         return self.input.shape[0] * (self.on_input.macs + self.on_hidden.macs)
 
     @property
+    def working_bytes(self) -> int:
+        """About what its sums, its cell state and its kernels' widened inputs take."""
+        sums = (STEPS_AT_ONCE + 1) * self.on_hidden.output.nbytes
+        return sums + self.inputs[2].nbytes + 2 * (STEPS_AT_ONCE * self.input.row_bytes + self.hidden.nbytes)
+
+    @property
     def last_cell(self) -> Tensor:
         return replace(self.inputs[2], buffer=self.output.buffer, offset=self.output.offset)
 

@@ -42,7 +42,7 @@ class Product(Layer):
 
 
 def _factor(first: Tensor, second: Tensor, output: Tensor) -> float:
-    return float(np.float32(first.scale) * np.float32(second.scale)) / output.scale if output.scale else 1.0
+    return first.scale * second.scale / output.scale if output.scale else 1.0
 
 
 def _matrices(node: Node, source: Tensor, batch: Shape, turns: bool) -> Tensor:

@@ -9,8 +9,8 @@ import numpy as np
 from model.compiler.graph import Array, Buffer, Tensor
 
 ALIGNMENT = 4
-# Kernels read whole words, so up to three bytes past a tensor's end. They ignore what they find there.
-OVERREAD_BYTES = 4
+# Kernels read four values at once, so up to six bytes past a tensor's end. They ignore what they find there.
+OVERREAD_BYTES = 8
 
 Lifetimes = dict[Buffer, range]
 

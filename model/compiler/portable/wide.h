@@ -2,14 +2,24 @@
  * Weights: output channels x rows x columns x `depth`, the input channels that each output reads. */
 #include "integers.h"
 
+/* How a sum becomes an int16. */
+typedef struct {
+    const int64_t *bias;
+    rescaling rescale;
+    int32_t wide_sums; /* or else they have 32 bits, and round twice */
+} wide_ending;
+
 typedef struct {
     sliding_window window;
     int32_t depth;
     const int8_t *weights;
-    const int64_t *bias;
-    rescaling rescale;
-    int32_t wide_sums;
+    wide_ending ending;
 } convolution_s16_layer;
+
+typedef struct {
+    int32_t rows, channels;
+    wide_ending ending;
+} finish_s16_layer;
 
 typedef struct {
     sliding_window window;
@@ -27,15 +37,28 @@ typedef struct {
     float input_scale, output_scale;
 } rescale_sums_layer;
 
-static inline int32_t rescale_s16(const convolution_s16_layer *layer, int32_t channel, int64_t sum) {
-    const rescaling *how = &layer->rescale;
+static inline int16_t end_sum(const wide_ending *ending, int32_t channel, int64_t products) {
+    const rescaling *how = &ending->rescale;
+    const int64_t sum = products + ending->bias[channel];
+    int32_t steps;
     if (how->factor) {
-        const double steps = (double)sum * how->factor[channel];
-        const int32_t halves = steps > -65536 ? (steps < 65536 ? (int32_t)(2 * steps) : 131072) : -131072;
-        return halves - halves / 2;
+        const double exact = (double)sum * how->factor[channel];
+        const int32_t halves = exact > -65536 ? (exact < 65536 ? (int32_t)(2 * exact) : 131072) : -131072;
+        steps = halves - halves / 2;
+    } else {
+        const multiplier factor = {how->mantissa[channel], how->exponent[channel]};
+        steps = ending->wide_sums ? scale_wide(sum, factor) : scale_rounding_twice((int32_t)sum, factor);
     }
-    const multiplier factor = {how->mantissa[channel], how->exponent[channel]};
-    return layer->wide_sums ? scale_wide(sum, factor) : scale_rounding_twice((int32_t)sum, factor);
+    return (int16_t)clamp(steps, how->low, how->high);
+}
+
+/* For sums that another kernel took, each as its low and its high word. */
+static inline void finish_s16(const finish_s16_layer *layer, const uint32_t *words, int16_t *output) {
+    for (int32_t row = 0; row < layer->rows; row++) {
+        for (int32_t channel = 0; channel < layer->channels; channel++, words += 2) {
+            *output++ = end_sum(&layer->ending, channel, (int64_t)((uint64_t)words[1] << 32 | words[0]));
+        }
+    }
 }
 
 static inline void convolution_s16(const convolution_s16_layer *layer, const int16_t *input,
@@ -48,7 +71,7 @@ static inline void convolution_s16(const convolution_s16_layer *layer, const int
         const int8_t *weights = layer->weights;
         for (int32_t channel = 0; channel < channels; channel++) {
             const int16_t *first = &input[depth == pitch ? 0 : channel / (channels / pitch)];
-            int64_t sum = layer->bias[channel];
+            int64_t sum = 0;
             for (int32_t i = 0; i < rows.size; i++) {
                 for (int32_t j = 0; j < columns.size; j++, weights += depth) {
                     const int32_t y = under_tap(&rows, row, i), x = under_tap(&columns, column, j);
@@ -57,8 +80,7 @@ static inline void convolution_s16(const convolution_s16_layer *layer, const int
                     for (int32_t k = 0; k < depth; k++) sum += weights[k] * pixel[k];
                 }
             }
-            *output++ =
-                (int16_t)clamp(rescale_s16(layer, channel, sum), layer->rescale.low, layer->rescale.high);
+            *output++ = end_sum(&layer->ending, channel, sum);
         }
     }
 }

@@ -1,0 +1,114 @@
+"""PRELU, SQUARED_DIFFERENCE, MINIMUM and MAXIMUM on int8, and ADD, SUB and MUL on int16."""
+
+from collections.abc import Callable
+
+from model.compiler.calls import Call
+from model.compiler.cortex_m4.assembler import Assembler, Offsets, Unsuited
+from model.compiler.cortex_m4.block import Block, Value, straight
+from model.compiler.cortex_m4.movement import SUFFIXES
+from model.compiler.fixed_point import Multiplier
+from model.compiler.operators.arithmetic import Arithmetic, Binary
+from model.compiler.operators.pairwise import Pairwise
+
+UNROLL = 4
+SIGN = "asr #31"
+
+
+def shifted_right(block: Block, value: Value, bits: int) -> Value:
+    """With halves rounded away from zero."""
+    lowered = block.op("add", value, value, SIGN)
+    return block.op("asr", block.op("add", lowered, 1 << (bits - 1)), bits)
+
+
+def clamped(block: Block, value: Value, low: int, high: int) -> Value:
+    if low in (0, -high - 1) and not high & (high + 1) and high:
+        return block.op("ssat" if low else "usat", high.bit_length() + bool(low), value)
+    excess = block.op("sub", value, block.constant(high))
+    above_low = block.op("add", block.op("and", excess, excess, SIGN), block.constant(high - low))
+    return block.op("add", block.op("bic", above_low, above_low, SIGN), block.constant(low))
+
+
+def _scaled(block: Block, value: Value, reach: int, factor: Multiplier, raised: int = 0) -> Value:
+    """value · 2^raised · factor, rounded twice, for a value of at most `reach`."""
+    left, right = raised + max(int(factor.exponent), 0), max(-int(factor.exponent), 0)
+    if factor.mantissa == 1 << 30 and left and not right and reach << left <= 1 << 31:
+        return block.op("lsl", value, left - 1)
+    if reach << left > 1 << 30:
+        raise Unsuited
+    doubled = block.op("lsl", value, left + 1)
+    product = block.op(
+        "smmlar", doubled, block.constant(int(factor.mantissa)), block.constant(1 << right >> 1)
+    )
+    return block.op("asr", block.op("add", product, doubled, SIGN), right) if right else product
+
+
+def _each_pair(layer: Binary, combine: Callable[[Block, Value, Value], Value]) -> list[Call]:
+    asm, width = Assembler(layer.operation.lower(), 3), layer.output.dtype.itemsize
+    *sources, output = asm.arguments
+    loops, inner = [], width
+    for count, first, second in reversed(layer.loops()):
+        loops.append((count, first * width, second * width, inner))
+        inner *= count
+
+    def body(passes: list[Offsets]) -> None:
+        with straight(asm) as block:
+            for *offsets, target in passes:
+                a, b = (
+                    block.load(*at, f"ldrs{SUFFIXES[width]}") for at in zip(sources, offsets, strict=True)
+                )
+                block.store(combine(block, a, b), output, target, f"str{SUFFIXES[width]}")
+
+    with asm.using(*asm.arguments):
+        asm.nest(loops[::-1], asm.arguments, UNROLL, body)
+    return [Call(asm.routine(), (*layer.inputs, layer.output))]
+
+
+def pair(layer: Pairwise) -> list[Call]:
+    if layer.operation == "DIV" or not layer.output.is_int8:
+        raise Unsuited
+    first, second, result = layer.multipliers()
+
+    def combine(block: Block, a: Value, b: Value) -> Value:
+        if layer.operation in ("MINIMUM", "MAXIMUM"):
+            gap = block.op("sub", a, b)
+            return block.op(
+                "add", b, block.op("and" if layer.operation == "MINIMUM" else "bic", gap, gap, SIGN)
+            )
+        a, b = (
+            block.op("sub", value, each.zero_point) for value, each in zip((a, b), layer.inputs, strict=True)
+        )
+        if layer.operation == "PRELU":
+            # One of the two parts is zero, and stays so.
+            below = block.op("mul", block.op("and", a, a, SIGN), b)
+            parts = (
+                _scaled(block, block.op("bic", a, a, SIGN), 255, first),
+                _scaled(block, below, 255**2, second),
+            )
+            steps = block.op("add", *parts)
+        else:
+            bits = layer.headroom_bits
+            gap = block.op("sub", _scaled(block, a, 255, first, bits), _scaled(block, b, 255, second, bits))
+            steps = _scaled(block, block.op("mul", gap, gap), (255 << bits) ** 2, result)
+        return block.op("ssat", 8, block.op("add", steps, layer.output.zero_point))
+
+    return _each_pair(layer, combine)
+
+
+def wide_arithmetic(layer: Arithmetic) -> list[Call]:
+    first, second, result = layer.multipliers()
+
+    def combine(block: Block, a: Value, b: Value) -> Value:
+        if layer.operation == "MUL":
+            # The square of −32768 could not be doubled, and one less gives the same result.
+            total = block.op("ssat", 31, block.op("mul", a, b))
+        else:
+            terms = (
+                _scaled(block, x, 1 << 15, factor, layer.headroom_bits)
+                for x, factor in ((a, first), (b, second))
+            )
+            total = block.op(layer.operation.lower(), *terms)
+        return clamped(block, _scaled(block, total, 1 << 30, result), int(layer.low), int(layer.high))
+
+    if layer.operation == "MUL" and result.apply(1 << 30) != result.apply((1 << 30) - 1):
+        raise Unsuited
+    return _each_pair(layer, combine)
