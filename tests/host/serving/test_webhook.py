@@ -10,7 +10,7 @@ import pytest
 from host.serving.config import WebhookTable
 from host.serving.entry import Entry
 from host.serving.webhook import Webhook
-from tests.support.servers import Receiver, eventually
+from tools.rigs.serving import Receiver, eventually
 
 
 @pytest.fixture(autouse=True)
