@@ -67,7 +67,7 @@ def tones(private_home):
 def shipped():
     from model.bundle import Bundle
 
-    return Bundle.load()
+    return Bundle.load("esc10")
 
 
 @pytest.fixture

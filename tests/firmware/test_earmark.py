@@ -48,7 +48,7 @@ void leap(uint32_t frame, uint32_t start_frame, uint32_t end_frame, uint64_t tim
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    folder, bundle = tmp_path_factory.mktemp("clock"), Bundle.load()
+    folder, bundle = tmp_path_factory.mktemp("clock"), Bundle.load("esc10")
     for name, text in (
         bundle_files(bundle) | frontend_files(bundle, "portable") | {"test.c": STAND_IN}
     ).items():
@@ -61,7 +61,7 @@ def library(tmp_path_factory):
 
 
 def test_times_run_on_past_every_32_bit_limit(library):
-    settings = Bundle.load().settings.front_end
+    settings = Bundle.load("esc10").settings.front_end
     frame_ms = 1000 * settings.hop / settings.sample_rate
     limits = [2**32 // settings.hop, int(2**32 / frame_ms), 2**31, 2**32, 3 * 2**31, 2**33]
     times_ms = (ctypes.c_uint64 * 2)()

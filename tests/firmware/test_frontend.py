@@ -16,7 +16,7 @@ from model.frontend import FrontEndSettings
 from model.training.filters import mel_filters
 from tools.rigs.front_end import EmulatedFrontEnd, to_pcm
 
-SHIPPED = Bundle.load()
+SHIPPED = Bundle.load("esc10")
 RATE = SHIPPED.settings.front_end.sample_rate
 # A step of the network's int8 input is about 0.3 dB.
 TOLERANCE_DB = 0.02

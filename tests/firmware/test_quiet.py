@@ -7,7 +7,7 @@ from host.device.listener import Listener
 from model.bundle import Bundle
 from tools.rigs.front_end import EmulatedFrontEnd, to_pcm
 
-BUNDLE = Bundle.load()
+BUNDLE = Bundle.load("esc10")
 RATE = BUNDLE.settings.front_end.sample_rate
 
 

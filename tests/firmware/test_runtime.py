@@ -90,7 +90,7 @@ def small_model(dtype, bands, labels):
 
 
 def small_bundle(dtype):
-    shipped = Bundle.load()
+    shipped = Bundle.load("esc10")
     changes = {
         "window_frames": FRAMES,
         "step_frames": 2,

@@ -13,7 +13,7 @@ from model.bundle import Bundle
 SOUND = (np.random.default_rng(0).normal(0, 0.05, 40_000) * np.linspace(-1, 1, 40_000) ** 2).astype(
     np.float32
 )
-SHIPPED = Bundle.load()
+SHIPPED = Bundle.load("esc10")
 
 
 @pytest.mark.parametrize("name", ["esc10", "baseline"])

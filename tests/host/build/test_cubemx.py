@@ -20,7 +20,7 @@ from model.errors import EarmarkError
 
 @pytest.fixture(scope="module")
 def bundle():
-    return Bundle.load()
+    return Bundle.load("esc10")
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ from model.bundle import Bundle
 from model.errors import EarmarkError
 from tools.rigs.front_end import to_pcm
 
-BUNDLE = Bundle.load()
+BUNDLE = Bundle.load("esc10")
 RATE = BUNDLE.settings.front_end.sample_rate
 SOUND = np.dtype(
     [
@@ -96,7 +96,7 @@ def assert_hears_as_the_pc(product, clip):
 
 @pytest.mark.parametrize("rate", [RATE, 3 * RATE])
 def test_the_longest_and_surest_sound_is_the_verdict_of_classify(product, clips, rate):
-    with Board.open("virtual") as board:
+    with Board.open("virtual", BUNDLE) as board:
         for clip in clips:
             ended = [sound for sound in product.hear(to_pcm(audio.load(clip, rate)), rate) if sound["ended"]]
             best = max(ended, key=lambda sound: sound["confidence"] * (sound["end_ms"] - sound["start_ms"]))

@@ -83,7 +83,7 @@ def test_a_folder_that_will_not_do_is_refused_with_the_cause(tmp_path, files, ca
 
 
 def test_a_network_from_another_model_is_refused(tmp_path):
-    bundle = Bundle.load()
+    bundle = Bundle.load("esc10")
     settings = bundle.settings
 
     def check(frames, labels):

@@ -44,7 +44,7 @@ def test_every_step_equals_litert_on_the_latest_window_and_the_listener_on_the_p
 
 def test_a_whole_spectrogram_gives_litert_s_probabilities_and_a_cycle_count(shipped):
     vector = known_vector(shipped)
-    with Board.open("virtual", estimate_cycles=True) as board:
+    with Board.open("virtual", "esc10", estimate_cycles=True) as board:
         result = board.infer(vector.spectrogram)
         assert list(result.probabilities.values()) == vector.probabilities.tolist()
         assert result.cycles > vector.spectrogram.size

@@ -38,4 +38,4 @@ def test_poisson_intervals_match_the_published_tables(count, interval):
 def test_a_model_hears_only_the_files_that_it_lists(tmp_path):
     (tmp_path / "held_out.json").write_text(json.dumps(["/elsewhere/dog/1.ogg"]))
     clips = [Clip(Path(name), "", "") for name in ("data/dog/1.ogg", "data/dog/2.ogg", "data/rain/1.ogg")]
-    assert held_out(replace(Bundle.load(), path=tmp_path), clips) == clips[:1]
+    assert held_out(replace(Bundle.load("esc10"), path=tmp_path), clips) == clips[:1]

@@ -37,7 +37,7 @@ def renode(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundle():
-    return Bundle.load()
+    return Bundle.load("esc10")
 
 
 def boot(renode, bundle, board_type=DISCOVERY):
