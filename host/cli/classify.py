@@ -43,9 +43,11 @@ def classify(
                         **head,
                         "label": outcome.label,
                         "confidence": round(outcome.confidence, 4),
+                        **({"also": outcome.also} if board.model.settings.independent else {}),
                         "probabilities": probabilities,
                     }
                 )
             else:
-                print(f"{outcome.label:<15} {outcome.confidence:4.0%}  {path}", flush=True)
+                also = f"  (also {', '.join(outcome.also)})" if outcome.also else ""
+                print(f"{outcome.label:<15} {outcome.confidence:4.0%}  {path}{also}", flush=True)
     raise typer.Exit(int(failed))

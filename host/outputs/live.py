@@ -18,6 +18,7 @@ from host.device.board import Board
 from host.link.messages import Decision, Event, seconds_per_frame
 from host.outputs.events import one_line
 from host.outputs.update import Profile, Update
+from model.bundle import SILENCE
 from model.frontend import Floats
 
 WIDTH, SPECTROGRAM_ROWS, LIST_ROWS = 80, 10, 5
@@ -85,7 +86,7 @@ class LiveView:
         self._columns.extend(np.maximum.reduceat(columns, edges, axis=1)[:, ::-1])
 
     def _render(self) -> RenderableType:
-        heard = one_line(self._decision.label) if self._decision else ""
+        heard = one_line(", ".join(self._heard()))
         level = _row(
             (6, Text("level")),
             (
@@ -123,6 +124,14 @@ class LiveView:
         )
         return layout
 
+    def _heard(self) -> list[str]:
+        """What the latest decision names, and then any sounds that overlap it."""
+        if not self._decision:
+            return []
+        overlap = self._board.model.settings.independent and self._decision.label != SILENCE
+        active = [event.label for event in self._events.values() if overlap and event.end is None]
+        return list(dict.fromkeys([self._decision.label, *active]))
+
     def _load(self) -> str:
         if not (self._decision and self._decision.cycles):
             return "load: see --cycles" if self._board.is_virtual else "load unknown"
@@ -157,14 +166,28 @@ class LiveView:
     def _bars(self) -> RenderableType:
         labels = self._update.profile.labels
         shares = self._decision.probabilities if self._decision else np.zeros(len(labels))
+        muted, heard = self._update.profile.muted, self._heard()
+        # Muted context such as speech must not push a sound that is being heard off the list.
+        order = sorted(
+            range(len(labels[: len(shares)])), key=lambda index: (labels[index] not in heard, -shares[index])
+        )
+        shown = sorted(order[:LIST_ROWS], key=lambda index: -shares[index])
         return Group(
             *(
                 _row(
                     (15, _line(one_line(labels[index]))),
-                    (0, Bar(1, 0, float(shares[index]), color="cyan")),
+                    (
+                        0,
+                        Bar(
+                            1,
+                            0,
+                            float(shares[index]),
+                            color="bright_black" if labels[index] in muted else "cyan",
+                        ),
+                    ),
                     (4, Text(f"{shares[index]:4.0%}")),
                 )
-                for index in np.argsort(-shares[: len(labels)], kind="stable")[:LIST_ROWS]
+                for index in shown
             )
         )
 
