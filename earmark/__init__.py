@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from host.link.messages import Decision as Decision
     from host.link.messages import Event as Event
     from host.listening.microphone import Microphone as Microphone
+    from model.audio import conform as conform
     from model.audio import read_blocks as read_blocks
     from model.bundle import Bundle as Bundle
     from model.compiler import compile_model as compile_model
     from model.errors import EarmarkError as EarmarkError
+    from model.features.embedder import Embedder as Embedder
     from model.frontend import Frames as Frames
     from model.hrbf import HRBFRegressor as HRBFRegressor
     from model.hrbf import OnlineHRBFRegressor as OnlineHRBFRegressor
@@ -26,6 +28,7 @@ _MODULES = {
     "Bundle": "model.bundle",
     "Decision": "host.link.messages",
     "EarmarkError": "model.errors",
+    "Embedder": "model.features.embedder",
     "Event": "host.link.messages",
     "Frames": "model.frontend",
     "HRBFRegressor": "model.hrbf",
@@ -35,6 +38,7 @@ _MODULES = {
     "OnlineHRBFRegressor": "model.hrbf",
     "Verdict": "host.device.verdict",
     "compile_model": "model.compiler",
+    "conform": "model.audio",
     "read_blocks": "model.audio",
 }
 __all__ = list(_MODULES)

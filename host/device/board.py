@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from host.device.config import Config
 from host.device.connect import AUTO, PC, VIRTUAL, open_listener, resolve_port
@@ -26,8 +26,8 @@ from host.link.link import Link, Trace
 from host.link.messages import Decision, Event
 from host.link.port import LinkLost, Port
 from host.link.protocol import MICROPHONE_HZ, SETTLING_MS, Identity, Message, Program, ResetCause, State
-from model.audio import Samples, read_blocks
-from model.bundle import Bundle, DetectorSettings
+from model.audio import Counted, Samples, Sound, conform, read_sound
+from model.bundle import SILENCE, UNKNOWN, Bundle, DetectorSettings
 from model.errors import EarmarkError
 
 if TYPE_CHECKING:
@@ -203,17 +203,23 @@ class Board:
         self.link.port.chip.room = room
         return room
 
-    def listen(self, blocks: Iterable[Samples]) -> Iterator[Decision]:
-        """The decisions on blocks of mono samples at the model's rate, as they come."""
-        return self._hear(self.stream(), blocks)
+    def listen(self, blocks: Sound, sample_rate: float | None = None) -> Iterator[Decision]:
+        """The decisions on an array, or on blocks as they come. Their rate is the model's, unless given."""
+        rate = self.model.settings.front_end.sample_rate
+        return self._hear(self.stream(), conform(blocks, sample_rate or rate, rate))
 
-    def classify(self, path: str | Path) -> Verdict:
-        """One label for a file. If the board resets on the way, the file is heard again from its start."""
+    def classify(self, path: str | Path | NDArray[Any], sample_rate: float | None = None) -> Verdict:
+        """One label for a file, or an array with its rate. If the board resets, it is heard again."""
         settings = self.model.settings
+        rate = settings.front_end.sample_rate
 
         def hear() -> Verdict:
-            decisions = self.listen(read_blocks(path, settings.front_end.sample_rate))
-            return verdict(self.labels, decisions, settings)
+            blocks = Counted(read_sound(path, sample_rate, rate), rate)
+            decisions = self.listen(blocks)
+            found = verdict(self.labels, decisions, settings)
+            if found.label in (SILENCE, UNKNOWN):
+                blocks.check_long_enough(path)
+            return found
 
         try:
             return hear()

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,6 +41,7 @@ _SHORTEST_GAP_S, _LONGEST_GAP_S = 0.2, 3600.0
 _BLOCK_SAMPLES = 1 << 18
 _LIVE_BLOCK_S = 0.1
 _TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+_PLACEHOLDER_SIZES, _PLACEHOLDER_SLACK = (10**9, 2**31, 2**32, 2**63), 1 << 16
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 _CONVERT_HINT = "convert it to WAV, FLAC, Ogg, MP3 or M4A."
 
@@ -53,10 +54,12 @@ class Block(NamedTuple):
     """Frames × channels, in the decoder's own type."""
 
 
-def decode(source: str | Path, name: str, timeout_s: float) -> Iterator[Block]:
+def decode(
+    source: str | Path, name: str, timeout_s: float, on_open: Callable[[bool], object] | None = None
+) -> Generator[Block, None, None]:
     decoder = _Decoder(name, is_url(source))
     try:
-        yield from decoder.stream(str(source), timeout_s) if decoder.remote else decoder.file(source)
+        yield from decoder.stream(str(source), timeout_s, on_open) if decoder.remote else decoder.file(source)
     except (av.FFmpegError, OSError, ValueError) as error:
         failure = decoder.explain(error)
     else:
@@ -93,7 +96,7 @@ class _Decoder:
         self._undecoded_s = 0.0
         self._damaged_at_s: float | None = None
 
-    def stream(self, url: str, timeout_s: float) -> Iterator[Block]:
+    def stream(self, url: str, timeout_s: float, on_open: Callable[[bool], object] | None) -> Iterator[Block]:
         scheme, _, rest = url.partition(":")
         url = f"{scheme.lower()}:{rest}"
         options = _REMOTE | {"ca_file": os.environ.get("SSL_CERT_FILE") or certifi.where()}
@@ -103,6 +106,8 @@ class _Decoder:
             timeout=timeout_s,
             metadata_errors="replace",
         ) as container:
+            if on_open:
+                on_open(_has_an_end(container))
             yield from self._blocks(container)
 
     def file(self, path: str | Path) -> Iterator[Block]:
@@ -139,7 +144,7 @@ class _Decoder:
                 if count + frame.samples > enough:
                     yield from _joined(frames)
                     count = 0
-        except av.FFmpegError:
+        except (av.FFmpegError, EarmarkError):
             yield from _joined(frames)
             raise
         yield from _joined(frames)
@@ -226,6 +231,14 @@ class _Decoder:
         if isinstance(error, av.FFmpegError):
             cause = "it is damaged, or in no format that holds sound of its own"
         return EarmarkError(f"Cannot read {self.name} as audio: {cause}.", _CONVERT_HINT)
+
+
+def _has_an_end(container: InputContainer) -> bool:
+    """Some cameras state the largest length that fits, where others state none."""
+    if container.format.name in ("hls", "rtsp"):
+        return bool(container.duration)
+    size = container.size or 0
+    return size > 0 and not any(abs(size - largest) <= _PLACEHOLDER_SLACK for largest in _PLACEHOLDER_SIZES)
 
 
 def _silence(seconds: float, rate: int) -> Iterator[av.AudioFrame]:

@@ -2,10 +2,10 @@
 
 import queue
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,34 +21,68 @@ _LARGEST_SAMPLE = 2.0**32  # Float files sometimes hold unscaled 32-bit integers
 _BLOCKS_AHEAD = 2
 _SIGNAL_POLL_S = 0.25  # On Windows, no signal ends a wait.
 
+Item = TypeVar("Item")
+
 
 def read_blocks(
-    path: str | Path, sample_rate: int, timeout_s: float = TIMEOUT_S, name: str | None = None
+    path: str | Path,
+    sample_rate: int,
+    timeout_s: float = TIMEOUT_S,
+    name: str | None = None,
+    on_open: Callable[[bool], object] | None = None,
 ) -> Generator[Samples, None, None]:
     """Yield the sound of a file, a pipe or a URL, block by block, in constant memory. `-` is standard input.
 
-    A URL that is silent for `timeout_s` raises `SourceLost`. Messages call the source `name`.
+    A URL that is silent for `timeout_s` raises `SourceLost`. Messages call the source `name`. Once a URL
+    is open, `on_open` is told, on another thread, whether it is a file with an end or a stream.
     """
-    # On the main thread, a Ctrl-C inside FFmpeg would wait for a stalled source, or pass for its end.
-    blocks: queue.Queue[Samples | Exception | None] = queue.Queue(_BLOCKS_AHEAD)
+    from model.audio.decoder import decode  # PyAV is slow to import.
+
+    name = name or shown(path)
+    converter, nothing = Converter(sample_rate, sample_rate), np.zeros(0)
+    try:
+        with closing(_on_a_thread(decode(path, name, timeout_s, on_open))) as blocks:
+            for rate, block in blocks:
+                _check_values(block, name)
+                if rate != converter.source_rate:
+                    yield from filter(len, [converter.feed(nothing, last=True)])
+                    converter = Converter(rate, sample_rate)
+                yield from filter(len, [converter.feed(block)])
+    except EarmarkError:
+        yield from filter(len, [converter.feed(nothing, last=True)])
+        raise
+    yield from filter(len, [converter.feed(nothing, last=True)])
+
+
+def _check_values(block: NDArray[Any], name: str) -> None:
+    if block.dtype.kind == "f" and not np.abs(block).max() <= _LARGEST_SAMPLE:
+        raise EarmarkError(
+            f"Cannot use {name}: it holds samples that are NaN, infinite or far beyond full scale.",
+            "export it again from its source.",
+        )
+
+
+def _on_a_thread(source: Generator[Item, None, None]) -> Generator[Item, None, None]:
+    """On the main thread, a Ctrl-C inside FFmpeg would wait for a stalled source, or pass for its end."""
+    items: queue.Queue[Item | Exception | None] = queue.Queue(_BLOCKS_AHEAD)
     unwanted = threading.Event()
 
     def work() -> None:
         try:
-            with closing(_converted(path, sample_rate, timeout_s, name or shown(path))) as converted:
-                for block in filter(len, converted):
-                    blocks.put(block)
+            with closing(source):
+                for item in source:
+                    items.put(item)
                     if unwanted.is_set():
                         return
-            blocks.put(None)
+            items.put(None)
         except Exception as error:
-            blocks.put(error)
+            items.put(error)
 
     threading.Thread(target=work, name="decoder", daemon=True).start()
     try:
         while True:
             try:
-                item = blocks.get(timeout=_SIGNAL_POLL_S)
+                item = items.get(timeout=_SIGNAL_POLL_S)
             except queue.Empty:
                 continue
             if item is None:
@@ -58,31 +92,8 @@ def read_blocks(
             yield item
     finally:
         unwanted.set()
-        while not blocks.empty():
-            blocks.get()
-
-
-def _converted(
-    source: str | Path, sample_rate: int, timeout_s: float, name: str
-) -> Generator[Samples, None, None]:
-    from model.audio.decoder import decode  # PyAV is slow to import.
-
-    converter, nothing = Converter(sample_rate, sample_rate), np.zeros(0)
-    try:
-        for rate, block in decode(source, name, timeout_s):
-            if block.dtype.kind == "f" and not np.abs(block).max() <= _LARGEST_SAMPLE:
-                raise EarmarkError(
-                    f"Cannot use {name}: it holds samples that are NaN, infinite or far beyond full scale.",
-                    "export it again from its source.",
-                )
-            if rate != converter.source_rate:
-                yield converter.feed(nothing, last=True)
-                converter = Converter(rate, sample_rate)
-            yield converter.feed(block)
-    except EarmarkError:
-        yield converter.feed(nothing, last=True)
-        raise
-    yield converter.feed(nothing, last=True)
+        while not items.empty():
+            items.get()
 
 
 def read_sound(

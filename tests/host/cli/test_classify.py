@@ -47,6 +47,7 @@ def test_a_folder_is_searched_and_one_bad_file_does_not_stop_the_rest(earmark, t
         "rain": pytest.approx(0, abs=0.4),
     }
     assert "Traceback" not in finished.err
+    assert f"Passed over 1 file in {tmp_path}, not named as audio or video: notes.txt." in finished.err
 
 
 def test_a_folder_that_may_not_be_read_does_not_hide_its_neighbours(earmark, tones, tmp_path, monkeypatch):
@@ -102,7 +103,8 @@ def test_a_file_shorter_than_the_window_gets_the_verdict_of_a_longer_one(earmark
         soundfile.write(tmp_path / name, sound((0.1, "bark"), rate=rate), rate)
     soundfile.write(tmp_path / "under a frame.wav", sound((0.001, "bark")), RATE)
     records = earmark("classify", tmp_path, "--json", "--model", tones.path).records
-    assert [record["label"] for record in records] == ["bark"] * 4 + ["silence"]
+    assert [record["label"] for record in records[:4]] == ["bark"] * 4
+    assert "too short to judge: 1 ms" in records[4]["error"]
 
 
 def test_real_recordings_from_other_sources_are_named(earmark, shared):

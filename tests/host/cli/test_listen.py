@@ -117,7 +117,7 @@ def test_a_file_that_is_cut_short_ends_its_events_and_then_fails(listen, tmp_pat
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     finished = listen(file, "--json", "--source", source)
     assert [record["event"] for record in finished.records] == ["start", "end"]
-    assert (finished.status, "cut short after 8.2 s" in finished.err) == (1, True)
+    assert (finished.status, "cut short after 10.0 s" in finished.err) == (1, True)
 
 
 def test_sound_from_another_program_is_heard_as_it_comes(tones, recording):

@@ -167,8 +167,11 @@ def server(tmp_path):
         running.shutdown()
 
 
-def test_a_url_is_read(server):
-    np.testing.assert_allclose(audio.load(f"http://{server[0]}/noise.flac", RATE), NOISE, atol=1e-4)
+def test_a_file_at_a_url_is_read_and_known_to_end(server):
+    ends = []
+    blocks = list(audio.read_blocks(f"http://{server[0]}/noise.flac", RATE, on_open=ends.append))
+    np.testing.assert_allclose(np.concatenate(blocks), NOISE, atol=1e-4)
+    assert ends == [True]
 
 
 def test_a_missing_or_silent_url_is_lost_and_its_password_is_not_shown(server):
