@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,10 +15,13 @@ MOST_BYTES = 500 << 20
 MOST_UNUSED_S = 30 * 24 * 3600
 IN_USE_S = 3600
 """A product that was asked for this recently is never removed. The cache is pruned this often at most."""
+_SCRATCH = "unfinished-"
+_OURS = re.compile(rf"\w+-[0-9a-f]{{24}}(\.lock)?|{_SCRATCH}\w+")
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("EARMARK_CACHE") or home() / "cache") / "builds"
+    chosen = os.environ.get("EARMARK_CACHE")
+    return Path(chosen, "builds") if chosen else home() / "cache"
 
 
 def fingerprint(inputs: Iterable[Path | str | bytes]) -> str:
@@ -54,7 +58,7 @@ def cached(kind: str, inputs: Iterable[Path | str | bytes], make: Callable[[Path
     prune()
     with FileLock(folder.with_suffix(".lock")):
         if not folder.is_dir():
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder.parent) as scratch:
                 work = Path(scratch) / kind
                 work.mkdir()
                 make(work)
@@ -69,12 +73,14 @@ def prune() -> None:
         return
     stamp.touch()
     entries = []
-    for path in cache_folder().iterdir():
+    for path in filter(lambda path: _OURS.fullmatch(path.name), cache_folder().iterdir()):
         with suppress(FileNotFoundError):  # the scratch folder of a build that has just ended
             nbytes = sum(file.stat().st_size for file in files_under(path))
             entries.append((now - path.stat().st_mtime, nbytes, path))
     kept_bytes = 0
-    with tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as bin_folder:
+    with tempfile.TemporaryDirectory(
+        prefix=_SCRATCH, dir=cache_folder(), ignore_cleanup_errors=True
+    ) as bin_folder:
         for unused_s, nbytes, path in sorted(entries):
             kept_bytes += nbytes
             if unused_s > (IN_USE_S if kept_bytes > MOST_BYTES else MOST_UNUSED_S):

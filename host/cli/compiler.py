@@ -88,6 +88,7 @@ def generate(
     ram: option.RamLimit = None,
     target: option.Target = "stm32",
     clock: option.Clock = None,
+    taught: option.Taught = None,
     force: option.Force = False,
     as_json: Json = False,
 ) -> None:
@@ -106,6 +107,13 @@ def generate(
         "c_api": c_api.value,
         "limits": _limits(chip),
     }
+    if taught:
+        from host.teaching.built_in import built_in_sounds
+
+        if not source.bundle:
+            raise typer.BadParameter("--taught needs a bundle as the model.")
+        options["taught"], sounds = built_in_sounds(source.bundle, taught)
+        notice(f"Building in: {', '.join(sounds)}.")
     if source.bundle:
         from host.build.export_listener import compile_listener
 

@@ -95,6 +95,9 @@ Backend = Annotated[
     typer.Option(help="portable is plain C99, for any chip.", show_default="the target's quickest"),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files even if you wrote or edited them.")]
+Taught = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Build in the sounds that `teach --export` saved.")
+]
 CApi = Annotated[Api, typer.Option(help="Which of ST's two APIs to offer.")]
 Where = Annotated[
     Mode | None,

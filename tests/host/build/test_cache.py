@@ -67,9 +67,12 @@ def test_pruning_keeps_what_was_used_last(monkeypatch):
 
     for name, days in {"forgotten": 31, "revived": 40, "older": 9, "newer": 2}.items():
         product(name, days)
+    (cache.cache_folder() / "mine").touch()
+    os.utime(cache.cache_folder() / "mine", (0, 0))
     cached("revived", [], None)
     assert left_after_a_build("a") == {"revived", "older", "newer", "a"}
     monkeypatch.setattr(cache, "MOST_BYTES", 350)
     assert left_after_a_build("b") == {"revived", "newer", "a", "b"}
     monkeypatch.setattr(cache, "MOST_BYTES", 0)
     assert left_after_a_build("c") == {"revived", "a", "b", "c"}
+    assert (cache.cache_folder() / "mine").exists()

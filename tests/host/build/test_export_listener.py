@@ -3,6 +3,7 @@
 import functools
 import re
 import struct
+import wave
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from host.build.toolchain import Toolchain
 from host.device.board import Board
 from host.device.listener import Listener
 from host.link.protocol import Status
+from host.targets.cores import CORES, CORTEX_M4
 from host.virtual.bare_core import BareCore
 from model import audio
 from model.bundle import Bundle
@@ -34,12 +36,16 @@ ABIS = {"hard": [], "soft": [], "softfp": ["-mfpu=fpv4-sp-d16", "-mfloat-abi=sof
 
 
 class Product:
-    def __init__(self, folder, toolchain=Toolchain.ZIG, abi="hard", extra=(), flags=(), symbols=()):
+    def __init__(
+        self, folder, toolchain=Toolchain.ZIG, abi="hard", extra=(), flags=(), symbols=(), core=CORTEX_M4
+    ):
         sources = [Path(__file__).with_name("product.c"), *sorted(folder.glob("*.[cS]")), *extra]
         # Zig has no C library for this target. Nothing else comes from outside the folder.
         libc = [f"-I{FIRMWARE / 'boards/libc'}"] if toolchain is Toolchain.ZIG else []
         flags = ["-std=c11", f"-I{folder}", *libc, *ABIS[abi], *flags]
-        self.core = BareCore.build(sources, ["main", *symbols], toolchain, flags, hard_float=abi == "hard")
+        self.core = BareCore.build(
+            sources, ["main", *symbols], toolchain, flags, hard_float=abi == "hard", core=core
+        )
 
     def run(self, pcm, rate=RATE, block=1000):
         core = self.core
@@ -121,6 +127,14 @@ def test_other_back_ends_names_and_apis_give_the_same_events(tmp_path, clips, op
     assert_hears_as_the_pc(Product(tmp_path), clips[0])
 
 
+@pytest.mark.parametrize("core", [CORES["cortex-m33"], CORES["rv32imc"]], ids=lambda core: core.name)
+def test_other_cores_give_the_same_events(tmp_path, clips, core):
+    export_listener(BUNDLE, tmp_path, backend=core.backend)
+    product = Product(tmp_path, core=core)
+    assert ("spectrum_table" in product.core.addresses) == bool(core.fpu)
+    assert_hears_as_the_pc(product, clips[0])
+
+
 @pytest.mark.parametrize("rate", [RATE, 3 * RATE])
 def test_events_do_not_depend_on_the_block_size(product, clips, rate):
     pcm = to_pcm(audio.load(clips[0], rate))
@@ -179,6 +193,22 @@ def test_a_product_that_teaches_hears_the_new_sound_by_name(folder, tmp_path):
     product.hear(bell)
     assert product.core.call("learn") == Status.OK
     assert {sound["label"] for sound in product.hear(bell)} == {b"bell"}
+
+
+def test_an_export_of_taught_sounds_is_built_in(earmark, own_home, tmp_path):
+    time = np.arange(4 * RATE) / RATE
+    bell, export = 0.2 * np.sin(2 * np.pi * 880 * time) * np.exp(-4 * (time % 1)), tmp_path / "sounds.json"
+    with wave.open(str(tmp_path / "bell.wav"), "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes(to_pcm(bell).tobytes())
+    for arguments in (["bell", tmp_path / "bell.wav"], ["--export", export]):
+        assert not earmark("teach", *arguments, "--port", "pc", "-m", "esc10").status
+    assert not earmark("generate", "-m", "esc10", "-o", tmp_path / "out", "--taught", export).status
+    product = Product(tmp_path / "out", symbols=["earmark_learner_clear"])
+    assert {sound["label"] for sound in product.hear(to_pcm(bell))} == {b"bell"}
+    product.core.call("earmark_learner_clear")
+    assert product.hear(to_pcm(bell)) == []
+    assert "another model" in earmark("generate", "-m", "baseline", "-o", tmp_path, "--taught", export).err
 
 
 def test_the_probabilities_of_every_step_are_those_of_the_pc(folder, tmp_path):

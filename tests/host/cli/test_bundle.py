@@ -9,6 +9,7 @@ from model.bundling.mel import triangles
 from model.frontend import FrontEndSettings
 from model.reference import Reference
 from tools.graphs.layers import Layers
+from tools.rigs.front_end import EmulatedFrontEnd, to_pcm
 
 FRAMES, BANDS, RATE = 12, 8, 16_000
 FRONT_END = ("--fft-size", 256, "--hop", 160)
@@ -41,6 +42,16 @@ def test_the_frames_are_librosas(make, tmp_path):
     np.testing.assert_allclose(frames, 10 * np.log10(power), atol=1e-3)
     htk = librosa.filters.mel(sr=RATE, n_fft=512, n_mels=48, fmin=40, fmax=7600, htk=True, norm=None)
     np.testing.assert_allclose(triangles(FrontEndSettings(), "torchaudio"), htk, atol=1e-5)
+
+
+@pytest.mark.parametrize("filters", ["librosa", "torchaudio"])
+def test_the_chip_computes_those_frames_too(make, tmp_path, filters):
+    assert not make(
+        network(tmp_path, (1, FRAMES, 40)), "--fft-size", 512, "--hop", 160, "--filters", filters
+    ).status
+    bundle, pcm = Bundle.load(tmp_path / "ears"), to_pcm(np.random.default_rng(0).normal(0.01, 0.1, 2000))
+    expected = bundle.front_end().feed(pcm / 32768).values
+    np.testing.assert_allclose(EmulatedFrontEnd.ours(bundle).feed(pcm).values, expected, atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -147,12 +147,12 @@ def test_generate_never_replaces_a_file_of_another_network(model, tmp_path):
 
 
 def test_a_library_is_generated_again_but_not_over_a_file_of_the_users(tmp_path):
-    answer("generate", "-o", tmp_path)
-    answer("generate", "-o", tmp_path, "--c-api", "st-ai", "--backend", "portable")
+    answer("generate", "-m", "esc10", "-o", tmp_path)
+    answer("generate", "-m", "esc10", "-o", tmp_path, "--c-api", "st-ai", "--backend", "portable")
     assert "stai_network" in (tmp_path / "earmark_runtime.c").read_text()
     assert not list(tmp_path.glob("*.S"))
     (tmp_path / "earmark.c").write_text("mine")
-    assert "your changes to earmark.c" in run("generate", "-o", tmp_path).exception.message
+    assert "your changes to earmark.c" in run("generate", "-m", "esc10", "-o", tmp_path).exception.message
 
 
 def test_a_librarys_network_keeps_within_the_given_ram(tmp_path):
