@@ -1,5 +1,6 @@
 """A model as a folder: the network, its settings, its mel filters and its card."""
 
+import codecs
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,7 @@ SILENCE = "silence"
 NETWORK_FILE = "model.tflite"
 SETTINGS_FILE = "model.json"
 FILTERS_FILE = "mel_filters.npy"
+REFERENCES_FILE = "references.json"
 CARD_FILE = "README.md"
 WEIGHTS_FILE = "weights.npz"
 MOST_BYTES = {SETTINGS_FILE: 1 << 20, FILTERS_FILE: 16 << 20, NETWORK_FILE: 64 << 20}
@@ -166,6 +168,8 @@ class Bundle:
     tflite: bytes
     filters: Floats
     """The mel filters, bands × FFT bins."""
+    references: bytes = b""
+    """The text of references.json, which `model.references` reads, if the bundle has one."""
 
     @property
     def name(self) -> str:
@@ -186,7 +190,8 @@ class Bundle:
                 if (path / name).stat().st_size > most:
                     raise _damaged(path, f"{name} is larger than {most >> 20} MiB")
             settings = _parse_settings(path / SETTINGS_FILE)
-            bundle = cls(path, settings, (path / NETWORK_FILE).read_bytes(), np.load(path / FILTERS_FILE))
+            network, filters = (path / NETWORK_FILE).read_bytes(), np.load(path / FILTERS_FILE)
+            bundle = cls(path, settings, network, filters, _read_references(path / REFERENCES_FILE))
         except OSError as error:
             raise _damaged(path, f"cannot read {error.filename}: {error.strerror}") from error
         except (ValueError, EOFError, MemoryError) as error:
@@ -204,6 +209,9 @@ class Bundle:
         (self.path / NETWORK_FILE).write_bytes(self.tflite)
         (self.path / SETTINGS_FILE).write_bytes(self.settings.model_dump_json(indent=2).encode() + b"\n")
         np.save(self.path / FILTERS_FILE, self.filters)
+        (self.path / REFERENCES_FILE).unlink(missing_ok=True)
+        if self.references:
+            (self.path / REFERENCES_FILE).write_bytes(self.references)
         if card:
             (self.path / CARD_FILE).write_bytes(card.encode())
 
@@ -222,6 +230,15 @@ def _locate(name_or_path: str | Path | None) -> Path:
         f"Cannot load the model {name_or_path}: {cause}.",
         f"give a folder made by `earmark train`, or one of: {', '.join(shipped)}.",
     )
+
+
+def _read_references(file: Path) -> bytes:
+    """The same whatever an editor or git has done to its line ends, since a model's id covers it."""
+    if not file.is_file():
+        return b""
+    if file.stat().st_size > (most := MOST_BYTES[SETTINGS_FILE]):
+        raise _damaged(file.parent, f"{file.name} is larger than {most >> 20} MiB")
+    return file.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def _parse_settings(file: Path) -> Settings:

@@ -58,6 +58,7 @@ static protocol_status check_image(void) {
 static protocol_status handle(const program_request *request) {
     switch (request->message) {
     case PROTOCOL_MESSAGE_HELLO:
+        store_abandon(); /* what an earlier host left unfinished */
         return identify();
     case PROTOCOL_MESSAGE_ECHO:
         return program_write_chunk(&reply, request->payload, request->bytes, 0);
@@ -69,6 +70,8 @@ static protocol_status handle(const program_request *request) {
         return store_command_read(request, &reply);
     case PROTOCOL_MESSAGE_WRITE_STORE:
         return store_command_write(request);
+    case PROTOCOL_MESSAGE_JOIN_WRITES:
+        return store_command_join(request);
     default:
         return running->handle(request, &reply);
     }

@@ -103,6 +103,8 @@ static protocol_status handle_listening(const program_request *request, program_
     case PROTOCOL_MESSAGE_LEARN:
     case PROTOCOL_MESSAGE_FORGET:
     case PROTOCOL_MESSAGE_WRITE_TAUGHT:
+    case PROTOCOL_MESSAGE_TEACH_EMBEDDING:
+    case PROTOCOL_MESSAGE_CORRECT:
         joystick_reset();
         return teaching_handle(request, reply);
     default:
@@ -114,6 +116,7 @@ static protocol_status handle(const program_request *request, program_reply *rep
     if (request->message != PROTOCOL_MESSAGE_WRITE_TAUGHT) teaching_abandon_write();
     switch (request->message) {
     case PROTOCOL_MESSAGE_READ_TAUGHT:
+    case PROTOCOL_MESSAGE_READ_EMBEDDING:
         return teaching_handle(request, reply);
     case PROTOCOL_MESSAGE_DESCRIBE:
         return describe(request, reply);

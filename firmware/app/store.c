@@ -2,7 +2,11 @@
  *
  * A value is appended as a record, which counts only once its closing checksum is written. When an area
  * is full the latest records move to the other, which counts only once its head is written, last of all.
- * So nothing that counts is ever erased, and the two areas wear alike. */
+ * So nothing that counts is ever erased, and the two areas wear alike. Writes that are joined go to the other
+ * area too, and so count together.
+ *
+ * Version 1 had two smaller areas, which lie inside the second of these. Its log is used where it is, until
+ * it first moves. */
 #include "store.h"
 
 #include <string.h>
@@ -16,16 +20,18 @@ enum {
     AREA_BYTES = AREA_PAGES * BOARD_PAGE_BYTES,
     HEAD_BYTES = 2 * WORD, /* the format, then the generation */
     MAGIC = 0x4D4145,      /* "EAM" */
-    FORMAT_VERSION = 1,
-    NO_AREA = -1,
+    FORMAT_VERSION = 2,
+    FIRST_AREA_BYTES = 18 * 1024, /* in version 1 */
 };
 
+_Static_assert(2 * FIRST_AREA_BYTES <= AREA_BYTES, "a log of version 1 must outlast its move");
+
 typedef struct {
-    uint32_t offset, bytes; /* of a value in flash */
+    uint32_t offset, bytes; /* in flash */
 } extent;
 
 typedef struct {
-    int32_t area;
+    extent area; /* empty if the store is */
     uint32_t generation;
     uint32_t end; /* where the next record goes */
     extent values[PROTOCOL_STORE_KEYS + 1];
@@ -37,8 +43,9 @@ static uint32_t changes[PROTOCOL_STORE_KEYS + 1];
 static void (*between_operations)(void);
 
 static struct {
-    log_index next; /* what `current` becomes if the write completes */
-    uint32_t key;   /* 0 when no write is open */
+    log_index next;           /* what `current` becomes if the write completes */
+    uint32_t key;             /* 0 when no write is open */
+    uint32_t joined, awaited; /* a bit for each key that changes with others, and that is yet to be written */
     uint32_t written, crc;
     uint8_t word[WORD];
 } writing;
@@ -46,7 +53,7 @@ static struct {
 static bool is_key(uint32_t key) { return key >= 1 && key <= PROTOCOL_STORE_KEYS; }
 static uint32_t padded(uint32_t bytes) { return (bytes + WORD - 1) / WORD * WORD; }
 static uint32_t record_bytes(uint32_t value_bytes) { return WORD + padded(value_bytes) + WORD; }
-static uint32_t area_start(int32_t area) { return (uint32_t)area * AREA_BYTES; }
+static uint32_t end_of(extent area) { return area.offset + area.bytes; }
 
 /* A field and its CRC in one word, which a half-written or half-erased word does not pass for. */
 static uint64_t seal(uint32_t field) {
@@ -78,8 +85,8 @@ static bool is_whole(extent value) {
 }
 
 static void scan_records(log_index *log) {
-    const uint32_t area_end = area_start(log->area) + AREA_BYTES;
-    log->end = area_start(log->area) + HEAD_BYTES;
+    const uint32_t area_end = end_of(log->area);
+    log->end = log->area.offset + HEAD_BYTES;
     while (log->end < area_end && !is_erased(log->end, WORD)) {
         uint32_t field;
         if (!read_sealed(log->end, &field)) {
@@ -97,20 +104,30 @@ static void scan_records(log_index *log) {
     }
 }
 
-void store_init(void (*keep_up)(void)) {
-    between_operations = keep_up;
-    current = (log_index){.area = NO_AREA};
-    too_new = false;
-    writing.key = 0;
-    for (int32_t area = 0; area < 2; area++) {
+/* Of the two areas of this size that end the store, the one that was written last. */
+static void find_area(uint32_t area_bytes, uint32_t version) {
+    for (uint32_t from_end = 1; from_end <= 2; from_end++) {
+        const extent area = {2 * AREA_BYTES - from_end * area_bytes, area_bytes};
         uint32_t format, generation;
-        if (!read_sealed(area_start(area), &format) || format >> 8 != MAGIC) continue;
+        if (!read_sealed(area.offset, &format) || format >> 8 != MAGIC) continue;
         too_new = too_new || (format & 0xFF) > FORMAT_VERSION;
-        if (read_sealed(area_start(area) + WORD, &generation) && generation > current.generation)
+        if ((format & 0xFF) == version && read_sealed(area.offset + WORD, &generation) &&
+            generation > current.generation)
             current = (log_index){.area = area, .generation = generation};
     }
-    if (current.area != NO_AREA && !too_new) scan_records(&current);
 }
+
+void store_init(void (*keep_up)(void)) {
+    between_operations = keep_up;
+    current = (log_index){0};
+    too_new = false;
+    store_abandon();
+    find_area(AREA_BYTES, FORMAT_VERSION);
+    if (!current.area.bytes) find_area(FIRST_AREA_BYTES, 1);
+    if (current.area.bytes && !too_new) scan_records(&current);
+}
+
+void store_abandon(void) { writing.key = writing.joined = writing.awaited = 0; }
 
 uint32_t store_size(uint32_t key) { return is_key(key) ? current.values[key].bytes : 0; }
 
@@ -142,18 +159,20 @@ static bool write_word(uint32_t offset, uint64_t word) {
     return board_flash_write(offset, word) && board_flash_read(offset, &written) && written == word;
 }
 
-/* Erases the other area, and copies every record there but that of the key being replaced. */
-static bool move_records(uint32_t replaced_key) {
+/* Erases the other area, and copies every record there but those of the keys being replaced. */
+static bool move_records(uint32_t replaced_keys) {
     log_index *next = &writing.next;
-    *next = (log_index){.area = current.area == 0 ? 1 : 0, .generation = current.generation + 1};
-    next->end = area_start(next->area) + HEAD_BYTES;
+    const bool is_in_first = current.area.bytes && current.area.offset == 0;
+    *next =
+        (log_index){.area = {is_in_first ? AREA_BYTES : 0, AREA_BYTES}, .generation = current.generation + 1};
+    next->end = next->area.offset + HEAD_BYTES;
     for (uint32_t page = 0; page < AREA_PAGES; page++) {
-        if (!board_flash_erase(area_start(next->area) / BOARD_PAGE_BYTES + page)) return false;
+        if (!board_flash_erase(next->area.offset / BOARD_PAGE_BYTES + page)) return false;
         let_others_run();
     }
     for (uint32_t key = 1; key <= PROTOCOL_STORE_KEYS; key++) {
         const extent value = current.values[key];
-        if (key == replaced_key || !value.bytes) continue;
+        if (replaced_keys >> key & 1 || !value.bytes) continue;
         next->values[key] = (extent){next->end + WORD, value.bytes};
         for (uint32_t at = 0; at < record_bytes(value.bytes); at += WORD, next->end += WORD) {
             uint64_t word;
@@ -166,6 +185,7 @@ static bool move_records(uint32_t replaced_key) {
 
 static bool fits(uint32_t replaced_key, uint32_t bytes) {
     if (bytes > AREA_BYTES) return false;
+    if (writing.joined) return record_bytes(bytes) <= end_of(writing.next.area) - writing.next.end;
     uint32_t needed = HEAD_BYTES + record_bytes(bytes);
     for (uint32_t key = 1; key <= PROTOCOL_STORE_KEYS; key++)
         if (key != replaced_key && store_size(key)) needed += record_bytes(store_size(key));
@@ -175,11 +195,10 @@ static bool fits(uint32_t replaced_key, uint32_t bytes) {
 static bool open_record(uint32_t key, uint32_t bytes) {
     log_index *next = &writing.next;
     const uint32_t needed = record_bytes(bytes);
-    const bool appending = current.area != NO_AREA &&
-                           needed <= area_start(current.area) + AREA_BYTES - current.end &&
-                           is_erased(current.end, needed);
-    *next = current;
-    if (!appending && !move_records(key)) return false;
+    const bool appending =
+        !writing.joined && needed <= end_of(current.area) - current.end && is_erased(current.end, needed);
+    if (appending) *next = current;
+    if (!appending && !writing.joined && !move_records(1u << key)) return false;
     const uint32_t start = next->end;
     next->values[key] = (extent){start + WORD, bytes};
     next->end += needed;
@@ -207,15 +226,27 @@ static bool append_bytes(const uint8_t *data, uint32_t bytes) {
 
 static bool close_record(void) {
     const log_index *next = &writing.next;
-    const uint32_t head = area_start(next->area);
+    const uint32_t head = next->area.offset, keys = writing.joined | 1u << writing.key;
     if (!write_word(next->end - WORD, seal(writing.crc))) return false;
-    if (next->area != current.area && !(write_word(head, seal(MAGIC << 8 | FORMAT_VERSION)) &&
-                                        write_word(head + WORD, seal(next->generation))))
+    writing.awaited &= ~(1u << writing.key);
+    writing.key = 0;
+    if (writing.awaited) return true;
+    if (next->generation != current.generation && !(write_word(head, seal(MAGIC << 8 | FORMAT_VERSION)) &&
+                                                    write_word(head + WORD, seal(next->generation))))
         return false;
     current = *next;
-    changes[writing.key]++;
-    writing.key = 0;
+    for (uint32_t key = 1; key <= PROTOCOL_STORE_KEYS; key++) changes[key] += keys >> key & 1;
+    store_abandon();
     return true;
+}
+
+protocol_status store_join(uint32_t keys) {
+    store_abandon();
+    if (too_new) return PROTOCOL_STATUS_STORE_TOO_NEW;
+    if (keys & 1 || keys >> PROTOCOL_STORE_KEYS > 1) return PROTOCOL_STATUS_OUT_OF_RANGE;
+    if (keys && !move_records(keys)) return PROTOCOL_STATUS_FLASH_FAILED;
+    writing.joined = writing.awaited = keys;
+    return PROTOCOL_STATUS_OK;
 }
 
 protocol_status store_put_part(protocol_store_part part, const void *data, uint32_t bytes) {
@@ -223,20 +254,22 @@ protocol_status store_put_part(protocol_store_part part, const void *data, uint3
     const bool follows = part.key == writing.key && part.offset == writing.written && is_key(part.key) &&
                          part.bytes == writing.next.values[part.key].bytes;
     if (!is_key(part.key) || (part.offset && !follows)) return PROTOCOL_STATUS_OUT_OF_RANGE;
+    if (writing.joined && !(writing.awaited >> part.key & 1)) return PROTOCOL_STATUS_OUT_OF_RANGE;
     if (bytes > part.bytes - part.offset) return PROTOCOL_STATUS_WRONG_LENGTH;
-    if (!fits(part.key, part.bytes)) return PROTOCOL_STATUS_STORE_FULL;
+    if (!part.offset && !fits(part.key, part.bytes)) return PROTOCOL_STATUS_STORE_FULL;
 
     if ((part.offset || open_record(part.key, part.bytes)) && append_bytes(data, bytes) &&
         (writing.written < part.bytes || close_record()))
         return PROTOCOL_STATUS_OK;
     /* What failed may read as erased, and would hide any record after it. The next write moves on. */
-    writing.key = 0;
-    if (current.area != NO_AREA) current.end = area_start(current.area) + AREA_BYTES;
+    store_abandon();
+    current.end = end_of(current.area);
     return PROTOCOL_STATUS_FLASH_FAILED;
 }
 
 protocol_status store_put(uint32_t key, const void *value, uint32_t bytes) {
     const protocol_store_part whole = {.key = key, .bytes = bytes};
+    const bool is_alone = !writing.joined;
     const protocol_status status = store_put_part(whole, value, bytes);
-    return status == PROTOCOL_STATUS_FLASH_FAILED ? store_put_part(whole, value, bytes) : status;
+    return status == PROTOCOL_STATUS_FLASH_FAILED && is_alone ? store_put_part(whole, value, bytes) : status;
 }

@@ -23,6 +23,12 @@ protocol_status store_put(uint32_t key, const void *value, uint32_t bytes);
  * A part at offset 0 abandons any write that is unfinished. */
 protocol_status store_put_part(protocol_store_part part, const void *data, uint32_t bytes);
 
+/* The next writes must be of these keys, a bit for each. All change as the last is written, or none does. */
+protocol_status store_join(uint32_t keys);
+
+/* Drops any write that is unfinished, and any that are joined to it. */
+void store_abandon(void);
+
 /* Goes up by one each time that a key's value is replaced, so that a reader knows to read it again. */
 uint32_t store_changes(uint32_t key);
 

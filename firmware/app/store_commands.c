@@ -19,3 +19,8 @@ protocol_status store_command_write(const program_request *request) {
     memcpy(&part, request->payload, sizeof part);
     return store_put_part(part, request->payload + sizeof part, request->bytes - sizeof part);
 }
+
+protocol_status store_command_join(const program_request *request) {
+    uint32_t keys;
+    return program_read(request, &keys, sizeof keys) ? store_join(keys) : PROTOCOL_STATUS_WRONG_LENGTH;
+}

@@ -6,5 +6,6 @@
 
 protocol_status store_command_read(const program_request *request, program_reply *reply);
 protocol_status store_command_write(const program_request *request);
+protocol_status store_command_join(const program_request *request);
 
 #endif

@@ -75,7 +75,8 @@ static bool fits(uint32_t bytes) {
 
 /* If this fails, the next load brings back what was there before. */
 static protocol_status save(void) {
-    const uint32_t bytes = earmark_taught.head.examples ? earmark_learner_bytes() : 0;
+    const uint32_t bytes =
+        earmark_taught.head.examples || earmark_taught.head.corrections ? earmark_learner_bytes() : 0;
     changed = true;
     return fits(bytes) ? store_put(own_key, &earmark_taught, bytes) : PROTOCOL_STATUS_STORE_FULL;
 }
@@ -88,6 +89,7 @@ protocol_status teaching_begin(const earmark_taught_sound *sound, bool is_live) 
 }
 
 protocol_status teaching_learn(earmark_progress *progress) {
+    store_abandon(); /* what a host that has gone left unfinished */
     const protocol_status status =
         EARMARK_EMBEDDING_SIZE ? earmark_lesson_learn(progress) : PROTOCOL_STATUS_NO_EMBEDDING;
     return status == PROTOCOL_STATUS_OK ? save() : status;
@@ -134,6 +136,55 @@ static protocol_status write_part(const program_request *request) {
     return status == PROTOCOL_STATUS_OK ? save() : status;
 }
 
+/* An embedding as the host has it, which no other model can mistake for one of its own. */
+typedef struct {
+    uint8_t embedding_id[sizeof earmark_embedding_id];
+    earmark_direction direction;
+} embedding;
+
+static protocol_status give_embedding(const program_request *request, program_reply *reply) {
+    uint32_t event[2];
+    if (!program_read(request, event, sizeof event)) return PROTOCOL_STATUS_WRONG_LENGTH;
+    const earmark_direction *direction = earmark_impressions_find(
+        &earmark_main_learner.impressions, &stream_listener.detector, event[0], event[1]);
+    if (!direction) return PROTOCOL_STATUS_OK;
+    program_write(reply, PROTOCOL_MESSAGE_DATA, earmark_embedding_id, sizeof earmark_embedding_id);
+    program_write(reply, PROTOCOL_MESSAGE_DATA, direction, sizeof *direction);
+    return PROTOCOL_STATUS_OK;
+}
+
+_Static_assert(sizeof(embedding) <= PROTOCOL_MAX_REPLY, "an embedding must fit in a reply");
+
+/* Reads a payload that is `bytes` of something else, and then an embedding. */
+static protocol_status read_embedding(const program_request *request, void *first, uint32_t bytes,
+                                      embedding *given) {
+    if (usable != PROTOCOL_STATUS_OK) return usable;
+    if (request->bytes < bytes + sizeof given->embedding_id) return PROTOCOL_STATUS_WRONG_LENGTH;
+    if (memcmp(request->payload + bytes, earmark_embedding_id, sizeof earmark_embedding_id) != 0)
+        return PROTOCOL_STATUS_OTHER_MODEL;
+    if (request->bytes != bytes + sizeof *given) return PROTOCOL_STATUS_WRONG_LENGTH;
+    memcpy(first, request->payload, bytes);
+    memcpy(given, request->payload + bytes, sizeof *given);
+    return PROTOCOL_STATUS_OK;
+}
+
+static protocol_status teach_embedding(const program_request *request) {
+    earmark_taught_sound sound;
+    embedding given;
+    protocol_status status = read_embedding(request, &sound, sizeof sound, &given);
+    if (status == PROTOCOL_STATUS_OK)
+        status = earmark_sounds_add_one(&earmark_main_learner.known, &sound, &given.direction);
+    return status == PROTOCOL_STATUS_OK ? save() : status;
+}
+
+static protocol_status correct(const program_request *request) {
+    uint32_t target;
+    embedding given;
+    protocol_status status = read_embedding(request, &target, sizeof target, &given);
+    if (status == PROTOCOL_STATUS_OK) status = earmark_learner_correct(target, &given.direction);
+    return status == PROTOCOL_STATUS_OK ? save() : status;
+}
+
 static protocol_status lesson_progress(earmark_progress *progress) { return earmark_lesson_report(progress); }
 
 static protocol_status report(protocol_status (*make)(earmark_progress *), program_reply *reply) {
@@ -162,6 +213,12 @@ protocol_status teaching_handle(const program_request *request, program_reply *r
     case PROTOCOL_MESSAGE_READ_TAUGHT:
         if (!program_read(request, &number, sizeof number)) return PROTOCOL_STATUS_WRONG_LENGTH;
         return program_write_chunk(reply, &earmark_taught, earmark_learner_bytes(), number);
+    case PROTOCOL_MESSAGE_READ_EMBEDDING:
+        return give_embedding(request, reply);
+    case PROTOCOL_MESSAGE_TEACH_EMBEDDING:
+        return teach_embedding(request);
+    case PROTOCOL_MESSAGE_CORRECT:
+        return correct(request);
     default:
         return write_part(request);
     }

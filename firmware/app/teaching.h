@@ -18,7 +18,7 @@ protocol_status teaching_begin(const earmark_taught_sound *sound, bool is_live);
 /* Learns the lesson and saves it. */
 protocol_status teaching_learn(earmark_progress *progress);
 
-/* Serves TEACH, PROGRESS, LEARN, FORGET, READ_TAUGHT and WRITE_TAUGHT. */
+/* Serves the messages from TEACH to CORRECT. */
 protocol_status teaching_handle(const program_request *request, program_reply *reply);
 
 #endif

@@ -17,6 +17,9 @@ enum { RECENT_STEPS = EARMARK_FRAMES(10000) / EARMARK_STEP_FRAMES + 1 };
 static const int alarm_labels[EARMARK_RHYTHMS] = {[EARMARK_T3] = EARMARK_T3_LABEL,
                                                   [EARMARK_T4] = EARMARK_T4_LABEL};
 
+/* A taught sound is recognised later than the label that it takes over from, by up to this much. */
+enum { PATIENCE_STEPS = (EARMARK_WINDOW_STEPS + 2) / 3 };
+
 typedef struct {
     uint32_t start_frame, end_frame;
     float peak_db;
@@ -68,13 +71,14 @@ static void start_event(earmark_detector *detector, uint16_t label, loud_part lo
     const bool overlaps = since_previous < detector->frame - loud.start_frame;
     const uint32_t start_frame = overlaps ? track->event.end_frame : loud.start_frame;
     track->active = true;
-    track->missed_steps = 0;
-    track->event = (earmark_event){.id = ++detector->events_started,
-                                   .start_frame = start_frame,
-                                   .end_frame = later(start_frame, loud.end_frame),
-                                   .confidence = track->smoothed,
-                                   .peak_db = loud.peak_db,
-                                   .label = label};
+    track->missed_steps = track->waited = 0;
+    track->event =
+        (earmark_event){.id = ++detector->events_started,
+                        .start_frame = start_frame,
+                        .end_frame = later(start_frame, loud.end_frame),
+                        .confidence = earmark_max(track->smoothed, detector->settings.thresholds[label]),
+                        .peak_db = loud.peak_db,
+                        .label = label};
     answer->events[answer->decision.events++] = track->event;
 }
 
@@ -111,6 +115,24 @@ static bool is_due(const earmark_detector *detector, int label) {
            track->smoothed >= detector->settings.thresholds[label];
 }
 
+static void start_if_due(earmark_detector *detector, int label, loud_part loud, earmark_answer *answer) {
+    earmark_track *track = &detector->tracks[label];
+    if (!is_due(detector, label)) return;
+    if (track->rivalry == EARMARK_UNRIVALLED)
+        start_event(detector, (uint16_t)label, loud, answer);
+    else if (!track->waited)
+        track->waited = 1;
+}
+
+/* An event that no rival has taken is raised after all, even if its sound has gone meanwhile. */
+static void follow_wait(earmark_detector *detector, int label, loud_part loud, earmark_answer *answer) {
+    earmark_track *track = &detector->tracks[label];
+    if (track->rivalry == EARMARK_TAKEN_OVER)
+        track->waited = 0;
+    else if (track->waited++ >= PATIENCE_STEPS)
+        start_event(detector, (uint16_t)label, loud, answer);
+}
+
 /* A slow average lingers after its sound, and must not hide the next one. */
 static float claim_of(const earmark_detector *detector, int label, const earmark_answer *answer) {
     return earmark_min(answer->probabilities[label], detector->tracks[label].smoothed);
@@ -127,7 +149,7 @@ static void start_the_top(earmark_detector *detector, loud_part loud, earmark_an
     for (int label = 1; label < EARMARK_TRACKS; label++)
         if (claim_of(detector, label, answer) > claim_of(detector, top, answer)) top = label;
     if (claim_of(detector, top, answer) <= 0) return;
-    if (is_due(detector, top)) start_event(detector, (uint16_t)top, loud, answer);
+    start_if_due(detector, top, loud, answer);
     if (detector->tracks[top].active) name_decision(top, answer);
 }
 
@@ -144,13 +166,17 @@ static loud_part part_of(const earmark_step *step, int label, loud_part loud) {
     return alarm ? (loud_part){alarm->start_frame, alarm->end_frame, loud.peak_db} : loud;
 }
 
-/* The two alarms differ only in their rhythm, so where one is heard the network has no say in either. */
+/* The two alarms differ only in their rhythm, so where one is heard neither the network nor a taught sound
+ * has a say. */
 static void apply_rhythms(earmark_detector *detector, const earmark_step *step, float *probabilities) {
     if (!alarm_of(step, EARMARK_T3_LABEL) && !alarm_of(step, EARMARK_T4_LABEL)) return;
     for (int kind = 0; kind < EARMARK_RHYTHMS; kind++) {
         const int label = alarm_labels[kind];
-        if (label != EARMARK_NO_LABEL)
-            probabilities[label] = detector->tracks[label].smoothed = step->alarms[kind].heard;
+        if (label == EARMARK_NO_LABEL) continue;
+        earmark_track *track = &detector->tracks[label];
+        probabilities[label] = track->smoothed = step->alarms[kind].heard;
+        track->rivalry = EARMARK_UNRIVALLED;
+        track->waited = 0;
     }
 }
 
@@ -170,8 +196,7 @@ static void start_each(earmark_detector *detector, const earmark_step *step, lou
                        earmark_answer *answer) {
     float top_rank = 0;
     for (int label = 0; label < EARMARK_TRACKS; label++) {
-        if (is_due(detector, label))
-            start_event(detector, (uint16_t)label, part_of(step, label, loud), answer);
+        start_if_due(detector, label, part_of(step, label, loud), answer);
         const float rank =
             claim_of(detector, label, answer) + (alarm_of(step, label)                   ? 5.0f
                                                  : earmark_default_settings.muted[label] ? 1.0f
@@ -201,6 +226,7 @@ void earmark_detector_step(earmark_detector *detector, const earmark_step *step,
         const float probability = answer->probabilities[label];
         track->smoothed += detector->settings.smoothing[label] * (probability - track->smoothed);
         if (track->active) follow_event(detector, label, probability, part_of(step, label, loud), answer);
+        if (track->waited) follow_wait(detector, label, loud, answer);
     }
     if (EARMARK_INDEPENDENT)
         start_each(detector, step, loud, answer);

@@ -26,11 +26,15 @@ typedef struct {
     earmark_event events[EARMARK_TRACKS + 1]; /* each track's start or end, and one to spare */
 } earmark_answer;
 
+/* Whether a taught sound may take a label's event. The learner sets it before each step. */
+typedef enum { EARMARK_UNRIVALLED, EARMARK_RIVALLED, EARMARK_TAKEN_OVER } earmark_rivalry;
+
 typedef struct {
     float smoothed;
     bool active;
-    uint32_t missed_steps; /* since it was last above its release level */
-    earmark_event event;   /* the one that is active, or else the latest */
+    uint8_t rivalry, waited; /* the steps for which a start has been waiting for a rival */
+    uint32_t missed_steps;   /* since it was last above its release level */
+    earmark_event event;     /* the one that is active, or else the latest */
 } earmark_track;
 
 typedef struct {

@@ -20,11 +20,8 @@ static bool has_learner(const earmark_listener *listener) {
 
 earmark_status earmark_listener_start(earmark_listener *listener, const earmark_settings *settings) {
     if (!listener->network_works) return EARMARK_STATUS_NETWORK_FAILED;
+    if (has_learner(listener)) earmark_pipeline_next_stream(listener->learner, &listener->detector);
     earmark_detector_reset(&listener->detector, settings);
-    if (has_learner(listener)) {
-        earmark_claims_next_stream(&listener->learner->claims);
-        earmark_tutor_next_stream(&listener->learner->tutor);
-    }
     memset(&listener->rhythm, 0, sizeof listener->rhythm);
     listener->step = empty_step;
     listener->padded_frames = 0;
@@ -33,30 +30,14 @@ earmark_status earmark_listener_start(earmark_listener *listener, const earmark_
 }
 
 static bool needs_embedding(const earmark_listener *listener) {
-    const earmark_learner *learner = listener->learner;
-    return has_learner(listener) && (learner->known.memory.head.examples || learner->tutor.active) &&
-           earmark_window_has_embedding(&listener->window);
+    return has_learner(listener) && earmark_window_has_embedding(&listener->window);
 }
 
-/* The detector's step, with the learner before it and any lesson after. */
 static void decide_with_learner(earmark_listener *listener, bool silent) {
-    earmark_learner *learner = listener->learner;
-    earmark_answer *answer = &listener->latest;
-    float embedding[EARMARK_DIRECTION_SIZE] = {0}, untaught[EARMARK_LABELS];
-    earmark_quantised vector;
-    earmark_unit_vector heard;
-    memcpy(untaught, answer->probabilities, sizeof untaught);
-    if (!silent) {
-        earmark_window_embedding(&listener->window, embedding);
-        earmark_quantise(embedding, &vector);
-        heard = earmark_unit_of(&vector);
-        earmark_claims_apply(&learner->claims, &learner->known, heard, answer->probabilities);
-    }
-    earmark_detector_step(&listener->detector, &listener->step, answer);
-    earmark_claims_follow(&learner->claims, answer->decision.level_db);
-    if (learner->tutor.active)
-        earmark_tutor_hear(&learner->tutor, silent ? NULL : &heard, untaught, answer->decision.level_db,
-                           listener->step.peak_db);
+    float embedding[EARMARK_DIRECTION_SIZE] = {0};
+    if (!silent) earmark_window_embedding(&listener->window, embedding);
+    earmark_pipeline_step(listener->learner, &listener->detector, &listener->step, silent ? NULL : embedding,
+                          &listener->latest);
 }
 
 static earmark_status push(earmark_listener *listener, const float *frame, float level_db,

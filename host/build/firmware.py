@@ -35,7 +35,18 @@ LISTENER = (
     ),
     *(
         f"listener/teaching/{name}.c"
-        for name in ("claims", "direction", "learner", "lesson", "rbf", "sounds", "tutor")
+        for name in (
+            "claims",
+            "corrections",
+            "direction",
+            "impressions",
+            "learner",
+            "lesson",
+            "pipeline",
+            "rbf",
+            "sounds",
+            "tutor",
+        )
     ),
     *FRONTEND_SOURCES,
 )

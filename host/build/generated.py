@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from host.build.pitches import alarm_pitches
+from host.build.references import reference_values
 from host.link import framing, protocol
 from host.link.description import Description, model_id
 from host.link.messages import TENSOR_BYTES, detector_tuning, label_id, track_smoothing
@@ -49,7 +50,7 @@ def bundle_files(bundle: Bundle) -> dict[str, str]:
         )
     assert TENSOR_BYTES + 4 * (1 + settings.front_end.bands) <= protocol.MAX_PAYLOAD
     return protocol_files(len(labels) + protocol.TAUGHT_SOUNDS) | render(
-        ("earmark_model.h", "earmark_model.c"),
+        ("earmark_model.h", "earmark_model.c", "earmark_references.c"),
         settings=settings,
         tuning=detector_tuning(settings, settings.detector),
         unknown_label=labels.index(UNKNOWN) if UNKNOWN in labels else len(labels),
@@ -61,8 +62,9 @@ def bundle_files(bundle: Bundle) -> dict[str, str]:
         pitches=alarm_pitches(bundle),
         model_id=model_id(bundle),
         embedding_id=embedding_id(bundle),
-        embedding_size=embedding_size(bundle),
+        embedding_size=(size := embedding_size(bundle)),
         description=Description.of(bundle).pack(),
+        **reference_values(bundle, size),
     )
 
 

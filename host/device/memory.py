@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from host.link import protocol
+from host.link.messages import short_name
 from host.link.protocol import CORRECTIONS, TAUGHT_SOUNDS, TAUGHT_VERSION, Status, TaughtHead, TaughtKind
 
 ID_BYTES = TaughtHead.embedding_id.size
@@ -25,11 +26,6 @@ def example_capacity(size: int) -> int:
 
 def example_id(direction: bytes) -> str:
     return f"{zlib.crc32(direction):08x}"
-
-
-def short_name(name: str) -> str:
-    """As much of one of the model's own labels as a memory holds."""
-    return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 @dataclass(frozen=True)

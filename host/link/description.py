@@ -19,6 +19,7 @@ def model_id(bundle: Bundle) -> bytes:
         bundle.tflite,
         bundle.settings.model_dump_json().encode(),
         bundle.filters.astype("<f4").tobytes(),
+        bundle.references,
     )
     return hashlib.sha256(b"".join(parts)).digest()[:8]
 

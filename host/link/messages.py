@@ -57,6 +57,11 @@ def label_id(label: str) -> int:
     return zlib.crc32(label.encode())
 
 
+def short_name(label: str) -> str:
+    """As much of a label as a taught sound's name holds."""
+    return label.encode()[: protocol.TaughtSound.name.size - 1].decode(errors="ignore")
+
+
 def seconds_per_frame(settings: Settings) -> float:
     return 1 / settings.front_end.frames_per_second
 

@@ -29,7 +29,7 @@ LOGGED_EVENTS = 256
 # The store's keys run from 1 to this.
 STORE_KEYS = 8
 CONFIG_VERSION = 2
-TAUGHT_VERSION = 1
+TAUGHT_VERSION = 2
 TAUGHT_SOUNDS = 12
 # Of one sound, since fitting it takes their square.
 MOST_EXAMPLES = 48
@@ -39,7 +39,7 @@ KEPT_EMBEDDINGS = 16
 NO_SLOT = 255
 # The store keeps what was taught under this many models, in this many bytes all told.
 TAUGHT_MODELS = 4
-TAUGHT_BYTES = 16 * 1024
+TAUGHT_BYTES = 38 * 1024
 TAUGHT_THRESHOLD = 0.5
 MAX_EMBEDDING = 256
 # The label of a logged event whose sound has since been forgotten.
@@ -156,6 +156,7 @@ LIBRARY_MEANINGS = {
             Status.LEARNER_FULL,
             Status.NOTHING_HEARD,
             Status.OTHER_MODEL,
+            Status.CORRECTIONS_FULL,
         )
     },
 }

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from host.device.board import Board
-from host.device.memory import ID_BYTES, Memory, TaughtSound, add_memory, short_name
+from host.device.memory import ID_BYTES, Memory, TaughtSound, add_memory
 from host.device.taught import explain
 from host.lesson import new_name, resolve
 from host.link.link import Refused
+from host.link.messages import short_name
 from host.link.protocol import Message, Status, TaughtKind
 from host.teaching.taught_file import damaged, read_export, write_export
 from model.bundle import UNKNOWN

@@ -6,6 +6,8 @@ from host.targets.chips import STM32L496
 from model.errors import EarmarkError
 from model.files import write_whole
 
+_FIRST_BYTES = 36 * 1024  # of a store of version 1, which are the last of today's
+
 
 class StoreFile:
     def __init__(self, path: Path | None) -> None:
@@ -40,8 +42,8 @@ class StoreFile:
         data = (
             self._path.read_bytes() if self._path and self._path.exists() else b"\xff" * STM32L496.store_bytes
         )
-        if len(data) != STM32L496.store_bytes:
+        if len(data) not in (_FIRST_BYTES, STM32L496.store_bytes):
             raise EarmarkError(
                 f"{self._path} is not a virtual board's flash.", "move it away to start with an empty one."
             )
-        return data
+        return data.rjust(STM32L496.store_bytes, b"\xff")

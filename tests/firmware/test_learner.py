@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import struct
 
 import numpy as np
 import pytest
@@ -10,14 +11,19 @@ from elftools.elf.elffile import ELFFile
 from host.build.firmware import FIRMWARE, INCLUDES, chip_flags
 from host.build.generated import bundle_files
 from host.build.toolchain import Toolchain, build_library, run_compiler
-from host.device.memory import Memory, TaughtSound
-from host.link.protocol import MAX_EMBEDDING, TAUGHT_SOUNDS, Progress, Status, TaughtKind
+from host.device.memory import Memory, TaughtSound, example_capacity
+from host.link.protocol import (
+    CORRECTIONS,
+    KEPT_EMBEDDINGS,
+    MAX_EMBEDDING,
+    TAUGHT_SOUNDS,
+    Progress,
+    Status,
+    TaughtKind,
+)
 from tests.support import plain_learner
 
-SOURCES = [
-    FIRMWARE / f"listener/teaching/{name}.c"
-    for name in ("claims", "direction", "learner", "lesson", "rbf", "sounds", "tutor")
-]
+SOURCES = [*sorted(FIRMWARE.glob("listener/teaching/*.c")), FIRMWARE / "listener/detector.c"]
 QUIET_DB = -50
 DRIVER = """
 #include "lesson.h"
@@ -58,19 +64,27 @@ class Learner:
     def padded(self, embedding):
         return np.pad(embedding, (0, -self.size % 4)).astype(np.float32)
 
-    def teach(self, sound, embeddings, heard_as=None, levels_db=None, live=False, sureness=1):
+    def teach(self, sound, embeddings, heard_as=None, levels_db=None, live=False):
         """One stream, in which each embedding lasts a window while its level dies away."""
         if status := self.c.earmark_lesson_begin(sound.entry(), live):
             return Status(status)
         network = np.zeros(self.labels, np.float32)
-        network[self.unknown] = 1 - sureness
-        network[self.unknown if heard_as is None else heard_as] += sureness
+        network[self.unknown if heard_as is None else heard_as] = 1
         for embedding, level_db in zip(embeddings, levels_db or [-20] * len(embeddings), strict=True):
             for step in range(self.steps):
                 levels = (level_db, max(level_db - 2 * step, QUIET_DB))
                 self.c.hear(self.padded(embedding).ctypes, network.ctypes, *map(ctypes.c_float, levels))
         self.progress = Progress()
         return Status(self.c.earmark_lesson_learn(ctypes.byref(self.progress)))
+
+    def add_as_in_version_1(self, embeddings, heard_as):
+        """Its corrections were one sound of the kind UNKNOWN."""
+        sound = TaughtSound("unknown", TaughtKind.UNKNOWN, heard_as=1 << heard_as)
+        slot = self.c.earmark_learner_slot(sound.entry()) & 0xFF
+        for embedding in embeddings:
+            direction = np.round(127 * self.padded(embedding) / np.abs(embedding).max()).astype(np.int8)
+            self.c.earmark_learner_add(sound.entry(), direction.tobytes() + struct.pack("<HH", 1, slot))
+        self.c.earmark_learner_fit(slot)
 
     def recognise(self, embedding, network=None, levels_db=()):
         """After a stream whose windows had these levels."""
@@ -120,7 +134,10 @@ def test_it_matches_the_plain_reference(learner):
     clouds = [cloud(learner, seed, 12, spread) for seed, spread in enumerate((0.3, 0.8, 2, 0.6, 1))]
     for index, (sound, points) in enumerate(zip(sounds, clouds, strict=True)):
         for part in np.split(points[: 4 if learner.size == MAX_EMBEDDING else 8], 2):
-            assert learner.teach(sound, part, heard_as=index) == Status.OK
+            if sound.kind is TaughtKind.UNKNOWN:
+                learner.add_as_in_version_1(part, heard_as=index)
+            else:
+                assert learner.teach(sound, part, heard_as=index) == Status.OK
     memory, random = Memory.unpack(learner.saved()), np.random.default_rng(0)
     points = np.concatenate(clouds)
     for embedding in (*points, *(points + random.permutation(points)), *cloud(learner, 9, 10)):
@@ -155,9 +172,9 @@ def test_a_distant_likeness_counts_only_when_it_rises_out_of_the_background(lear
     assert learner.recognise(bell, None, STEADY)[learner.labels] > 0.8
 
 
-def test_a_correction_spares_what_rises_out_of_it_and_the_classes_that_it_never_hinted_at(learner):
+def test_a_correction_of_version_1_spares_what_rises_out_of_it_and_classes_that_it_never_hinted_at(learner):
     (room,), sure = cloud(learner, 0, 1), np.eye(learner.labels)
-    learner.teach(TaughtSound("u", TaughtKind.UNKNOWN), [room], heard_as=1, sureness=0.3)
+    learner.add_as_in_version_1([room], heard_as=1)
     later = at_cosine(learner, room, 0.45)
     assert learner.recognise(later, sure[1], STEADY)[1] < 0.3
     assert learner.recognise(later, sure[1], RISEN)[1] > 0.7
@@ -172,12 +189,10 @@ def test_a_faint_claim_takes_nothing_from_the_models_classes(learner):
     assert heard[0] == np.float32(0.8)
 
 
-def test_only_the_loud_part_of_a_stream_is_learned_unless_it_is_unknown(learner):
+def test_only_the_loud_part_of_a_stream_is_learned(learner):
     room, bell = cloud(learner, 0, 1)[0], cloud(learner, 1, 1)[0]
     learner.teach(new("bell"), [room, bell, room], levels_db=[-50, -20, -50])
     assert learner.recognise(room)[learner.labels] < 0.2 < 0.8 < learner.recognise(bell)[learner.labels]
-    learner.teach(TaughtSound("u", TaughtKind.UNKNOWN), [room, -bell], heard_as=1, levels_db=[-50, -20])
-    assert learner.recognise(room, np.eye(learner.labels)[1])[learner.unknown] > 0.9
 
 
 @pytest.mark.parametrize("at", range(4))
@@ -206,14 +221,17 @@ def test_three_examples_that_agree_are_enough(learner, count, spread, enough):
     assert learner.progress.enough == enough
 
 
-def test_eight_sounds_fit_however_greedy_the_first_and_then_it_keeps_what_it_has(learner):
-    for seed, sound in enumerate([TaughtSound("u", TaughtKind.UNKNOWN), *map(new, range(7))]):
+def test_twelve_sounds_fit_however_greedy_the_first_and_then_it_keeps_what_it_has(learner):
+    for seed, sound in enumerate(map(new, range(12))):
         outcomes = [learner.teach(sound, cloud(learner, 100 * seed + lesson, 30, 1)) for lesson in range(16)]
         assert (outcomes[0], outcomes[-1]) == (Status.OK, Status.LEARNER_FULL)
     before = learner.saved()
-    assert learner.teach(new("ninth"), cloud(learner, 9, 30, 1)) == Status.LEARNER_FULL
+    assert learner.teach(new("thirteenth"), cloud(learner, 9, 30, 1)) == Status.LEARNER_FULL
     assert learner.saved() == before
-    assert len(Memory.unpack(before).sounds) == 8
+    assert len(Memory.unpack(before).sounds) == 12
+    assert sum(len(one.examples) for one in Memory.unpack(before).sounds.values()) == example_capacity(
+        Memory.unpack(before).size
+    )
     assert learner.load(before) == Status.OK
 
 
@@ -232,8 +250,9 @@ def test_forgetting_and_reloading_give_the_answers_of_never_having_learned(learn
     ("at", "value", "status"),
     [
         (0, None, Status.OTHER_MODEL),
-        (8, 2, Status.WRONG_VERSION),
+        (8, 3, Status.WRONG_VERSION),
         (12, 200, Status.WRONG_LENGTH),
+        (14, 1, Status.WRONG_LENGTH),
         (-2, 5, Status.OUT_OF_RANGE),
         (-1, 5, Status.OUT_OF_RANGE),
         (69, 65, Status.OUT_OF_RANGE),
@@ -248,7 +267,7 @@ def test_a_spoilt_memory_is_refused_and_leaves_nothing_taught(learner, at, value
     assert not Memory.unpack(learner.saved()).sounds
 
 
-def test_on_the_chip_it_takes_at_most_20_kib_and_needs_no_library(learner):
+def test_on_the_chip_it_takes_20_kib_beside_its_corrections_and_events_and_needs_no_library(learner):
     ram, defined, needed = 0, set(), set()
     for source in SOURCES:
         target = learner.folder / f"{source.stem}.o"
@@ -261,5 +280,7 @@ def test_on_the_chip_it_takes_at_most_20_kib_and_needs_no_library(learner):
             )
             for symbol in elf.get_section_by_name(".symtab").iter_symbols():
                 (needed if symbol["st_shndx"] == "SHN_UNDEF" else defined).add(symbol.name)
-    assert 16 * 1024 < ram <= 20 * 1024
+    tracks, ninth_lesson = learner.labels + TAUGHT_SOUNDS, example_capacity(learner.size) // 9
+    rows = CORRECTIONS + KEPT_EMBEDDINGS + tracks + ninth_lesson
+    assert 16 * 1024 < ram - rows * (learner.size + 16) <= 20 * 1024
     assert all(re.match("$|earmark_|__aeabi_|mem", name) for name in needed - defined)

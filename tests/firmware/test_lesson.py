@@ -1,19 +1,49 @@
-"""What a lesson takes for its sound, with the shipped model."""
+"""What a lesson takes for its sound, with the models that are shipped."""
 
 import numpy as np
 import pytest
 
-from tools.benchmarks.streams import at_level
-from tools.benchmarks.teaching.boards import fresh_board, judge, teach
-from tools.benchmarks.teaching.sounds import RATE, doorbell, hiss
+from host.build.firmware import build_for_pc
+from host.device.board import Board
+from host.device.pc_port import PcPort
+from host.lesson import Lesson
+from model.bundle import Bundle
+from tests.support.notes import RATE, hears
+
+
+def ding_dong(random):
+    """Two struck bars, a third or a fourth apart."""
+    time_s, pitch_hz, decay_s = (
+        np.arange(int(2.5 * RATE)) / RATE,
+        random.uniform(450, 1300),
+        random.uniform(0.25, 0.7),
+    )
+    notes = (
+        (time_s, pitch_hz),
+        (np.maximum(time_s - random.uniform(0.35, 0.7), 0), pitch_hz * random.uniform(0.75, 0.84)),
+    )
+    return sum(
+        0.08 / mode * np.sin(2 * np.pi * hz * mode * since_s) * np.exp(-since_s * mode**0.5 / decay_s)
+        for since_s, hz in notes
+        for mode in (1, 2.76, 5.4)
+    )
+
+
+def in_a_quiet_room(samples):
+    return (samples + np.random.default_rng(len(samples)).normal(0, 10 ** (-55 / 20), len(samples))).astype(
+        np.float32
+    )
 
 
 @pytest.mark.parametrize("pause_s", [1, 4])
-def test_the_pauses_of_a_lesson_are_not_learned_as_its_sound(shipped, pause_s):
-    random = np.random.default_rng(5)
+@pytest.mark.parametrize("model", ["esc10"])
+def test_the_pauses_of_a_lesson_are_not_learned_as_its_sound(model, pause_s):
+    bundle, random = Bundle.load(model), np.random.default_rng(5)
     for _ in range(6):
-        ring = np.pad(at_level(doorbell(random), RATE, -25)[0], (pause_s * RATE, 0))
-        board = fresh_board(shipped)
-        teach(board, "bell", [hiss(np.tile(ring, 3), -55)], live=True)
-        assert judge(board, hiss(ring, -55)).label == "bell"
-        assert judge(board, hiss(np.zeros(5 * RATE, np.float32), -55)).label != "bell"
+        ring = np.pad(ding_dong(random), (pause_s * RATE, 0))
+        board = Board(PcPort(build_for_pc(bundle)), bundle)
+        lesson = Lesson(board, "bell", live=True)
+        hears(board, in_a_quiet_room(np.tile(ring, 3)))
+        lesson.learn()
+        assert hears(board, in_a_quiet_room(ring)) == "bell"
+        assert hears(board, in_a_quiet_room(np.zeros(5 * RATE))) != "bell"

@@ -11,14 +11,15 @@ import pytest
 from host.build.firmware import build_validator
 from host.build.network import compile_network
 from host.device.config import Config
-from host.device.store import read_all, read_value, write_value
+from host.device.store import read_all, read_value, together, write_value
 from host.link.link import Link, Refused
 from host.link.protocol import Message, Status, StorePart
 from host.virtual.flash import PowerCut, StorePages
 from host.virtual.port import VirtualPort
 
-AREA_BYTES = 18 * 1024
+AREA_BYTES = 40 * 1024
 FIXTURES = Path(__file__).with_name("fixtures")
+FIRST_STORE = gzip.decompress((FIXTURES / "store-1.bin.gz").read_bytes()).rjust(2 * AREA_BYTES, b"\xff")
 
 
 @pytest.fixture(scope="module")
@@ -101,18 +102,18 @@ def test_cuts_one_after_another_lose_nothing(port):
 def test_pages_wear_evenly(port):
     link = power_up(port, StorePages())
     for seed in range(100):
-        write_value(link, 1, blob(1000, seed))
+        write_value(link, 1, blob(2200, seed))
     assert (min(port.chip.store.erases), max(port.chip.store.erases)) == (3, 3)
-    assert read_value(power_up(port), 1) == blob(1000, 99)
+    assert read_value(power_up(port), 1) == blob(2200, 99)
 
 
 def test_a_value_with_no_room_is_refused_and_nothing_changes(port):
     link = power_up(port, StorePages())
-    write_value(link, 1, blob(10_000))
+    write_value(link, 1, blob(22_000))
     with pytest.raises(Refused) as refusal:
-        write_value(link, 2, blob(10_000))
+        write_value(link, 2, blob(22_000))
     assert refusal.value.status == Status.STORE_FULL
-    assert read_all(link) == {1: blob(10_000)}
+    assert read_all(link) == {1: blob(22_000)}
 
 
 def test_a_write_that_the_host_abandons_changes_nothing(port):
@@ -139,7 +140,7 @@ def test_pages_that_another_program_used_are_taken_over(port):
 
 
 def test_a_store_of_a_later_version_is_left_alone(port):
-    field = b"\x02EAM"
+    field = b"\x03EAM"
     data = (field + (~zlib.crc32(field) & 0xFFFFFFFF).to_bytes(4, "little")).ljust(2 * AREA_BYTES, b"\xff")
     with pytest.raises(Refused, match="later version"):
         write_value(power_up(port, StorePages(data)), 1, b"ours")
@@ -148,8 +149,58 @@ def test_a_store_of_a_later_version_is_left_alone(port):
 
 def test_a_store_of_version_1_opens(port):
     """The fixture is never written again: every later version must read it."""
-    link = power_up(port, StorePages(gzip.decompress((FIXTURES / "store-1.bin.gz").read_bytes())))
+    link = power_up(port, StorePages(FIRST_STORE))
     config = Config.read(link)
     assert (config.name, config.threshold("dog"), config.threshold("rain")) == ("Küche", 0.8, None)
     assert (config.is_muted("rain"), config.is_muted("dog")) == (True, False)
     assert read_value(link, 8) == bytes(range(256)) * 30
+
+
+def test_a_store_of_version_1_outlasts_a_power_cut_in_its_move_to_the_larger_areas(port):
+    before, large = read_all(power_up(port, StorePages(FIRST_STORE))), blob(19_000)
+    write_value(power_up(port, StorePages(FIRST_STORE)), 2, large)
+    operations = port.chip.store.operations
+    assert read_all(power_up(port)) == before | {2: large}
+    for cut in (0, 19, 20, 500, operations - 3, operations - 2, operations - 1):
+        link = power_up(port, StorePages(FIRST_STORE))
+        port.chip.store.cut_after(cut, cut)
+        with pytest.raises(PowerCut):
+            write_value(link, 2, large)
+        assert read_all(power_up(port)) in (before, before | {2: large}), cut
+    for seed in range(3):
+        write_value(power_up(port), 2, blob(19_000, seed))
+    assert read_all(power_up(port)) == before | {2: blob(19_000, 2)}
+
+
+def test_joined_writes_count_together_or_not_at_all(port):
+    link, before, after = (
+        power_up(port, StorePages()),
+        {1: b"a", 2: b"b", 3: b"c"},
+        {1: b"A", 3: b"c", 4: b"D"},
+    )
+    for key, value in before.items():
+        write_value(link, key, value)
+    start = bytes(port.chip.store.data)
+
+    def change(link):
+        with together(link, [1, 2, 4]):
+            for key in (1, 2, 4):
+                write_value(link, key, after.get(key, b""))
+
+    change(link := power_up(port, StorePages(start)))
+    assert read_all(link) == read_all(power_up(port)) == after
+    for cut in range(port.chip.store.operations):
+        link = power_up(port, StorePages(start))
+        port.chip.store.cut_after(cut, cut)
+        with pytest.raises(PowerCut):
+            change(link)
+        assert read_all(power_up(port)) in (before, after), cut
+
+
+def test_joined_writes_that_a_host_abandons_do_not_hold_up_the_next(port):
+    link = power_up(port, StorePages())
+    link.request(Message.JOIN_WRITES, (0b110).to_bytes(4, "little"))
+    write_value(link, 1, b"abandoned")
+    link.hello()
+    write_value(link, 2, b"alone")
+    assert read_all(link) == read_all(power_up(port)) == {2: b"alone"}

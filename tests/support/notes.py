@@ -15,7 +15,8 @@ RATE, WINDOW, NOTES = 16_000, 20, 30
 LABELS = ["bark", "rain", "unknown"]
 
 
-def make_bundle(folder, sensitivity=0.1):
+def make_bundle(folder, sensitivity=0.1, independent=False):
+    """With independent outputs, the third label is `hum`, which is muted."""
     builder = ModelBuilder()
     window = builder.input((1, WINDOW, NOTES, 1), np.int8, 1 / 255, -128)
     outputs = []
@@ -31,7 +32,8 @@ def make_bundle(folder, sensitivity=0.1):
     filters = np.zeros((NOTES, 257), np.float32)
     filters[range(NOTES), [8 * (note + 1) for note in range(NOTES)]] = sensitivity
     settings = Settings(
-        labels=LABELS,
+        labels=[*LABELS[:2], "hum"] if independent else LABELS,
+        output_kind="independent" if independent else "exclusive",
         front_end=FrontEndSettings(hop=320, bands=NOTES, gain_s=0),
         window_frames=WINDOW,
         streaming=False,
@@ -40,7 +42,12 @@ def make_bundle(folder, sensitivity=0.1):
         embedding_output=1,
         rest_frame=[0] * NOTES,
         detector=DetectorSettings(
-            thresholds=[0.6] * 3, release=0.5, smoothing_s=0.1, hold_s=0.3, silence_db=-70
+            thresholds=[0.6] * 3,
+            release=0.5,
+            smoothing_s=0.1,
+            hold_s=0.3,
+            silence_db=-70,
+            muted=["hum"] * independent,
         ),
     )
     bundle = Bundle(folder, settings, builder.finish(*outputs), filters)

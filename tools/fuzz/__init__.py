@@ -67,7 +67,9 @@ def valid_requests(bundle: Bundle) -> list[tuple[Message, bytes]]:
     window = random.uniform(-40, 1, (settings.window_frames, settings.front_end.bands)).astype("<f4")
     config = bytes(Config(1, b"name")) + bytes(LabelConfig(messages.label_id(settings.labels[0]), 0.1, 0))
     word = bytes(ctypes.c_uint32(0))
+    embedding = embedding_id(bundle) + random.bytes((embedding_size(bundle) + 3) // 4 * 4)
     return [
+        (Message.JOIN_WRITES, bytes(ctypes.c_uint32(1 << StoreKey.CONFIG))),
         (Message.WRITE_STORE, bytes(StorePart(StoreKey.CONFIG, len(config), 0)) + config),
         (Message.READ_STORE, bytes(Range(StoreKey.CONFIG, 0))),
         *_when_taught(bundle, (Message.TEACH, TaughtSound("bell", TaughtKind.NEW).entry() + b"\1")),
@@ -80,6 +82,9 @@ def valid_requests(bundle: Bundle) -> list[tuple[Message, bytes]]:
             *((message, b"") for message in (Message.PROGRESS, Message.LEARN)),
             *((message, word) for message in (Message.READ_TAUGHT, Message.FORGET)),
             (Message.WRITE_TAUGHT, _whole_memory(bundle)),
+            (Message.READ_EMBEDDING, word * 2),
+            (Message.CORRECT, word + embedding),
+            (Message.TEACH_EMBEDDING, TaughtSound("bell", TaughtKind.NEW).entry() + embedding),
         ),
         *((Message.SPECTROGRAM, part) for part in messages.tensor_payloads(window, MAX_PAYLOAD)),
         *((message, word) for message in (Message.DESCRIBE, Message.READ_EVENTS, Message.MICROPHONE)),

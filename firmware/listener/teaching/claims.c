@@ -32,6 +32,7 @@ void earmark_claims_follow(earmark_claims *state, float window_db) {
 static float tighten(float reach, const earmark_taught_sound *sound, const float *probabilities,
                      float familiar, float strange) {
     const int own = sound->kind == EARMARK_TAUGHT_KIND_BUILT_IN ? sound->label : EARMARK_UNKNOWN_LABEL;
+    if (EARMARK_INDEPENDENT) return reach; /* other classes are no rivals there */
     uint64_t heard_as = sound->heard_as;
     float tighter = reach;
     for (int label = 0; label < EARMARK_LABELS; label++, heard_as >>= 1) {
@@ -56,7 +57,8 @@ static float presence(const earmark_sounds *known, float risen, int slot, float 
     return odds / (1 + odds);
 }
 
-/* What rises out of a background is less likely to be that background. The edge is steep, since all that a
+/* Version 1 kept its corrections as one sound of the kind UNKNOWN, which goes on lowering every label.
+ * What rises out of a background is less likely to be that background. The edge is steep, since all that a
  * correction takes is lost to the model's classes. */
 static float correction(const earmark_sounds *known, float risen, int slot, float output,
                         const float *probabilities) {
@@ -99,10 +101,10 @@ void earmark_claims_apply(const earmark_claims *state, const earmark_sounds *kno
         claims[slot] /= rivalry;
         claimed += claims[slot];
     }
-    make_way(probabilities, corrected, claimed);
+    if (!EARMARK_INDEPENDENT) make_way(probabilities, corrected, claimed);
     for (int slot = 0; slot < EARMARK_TAUGHT_SOUNDS; slot++) {
-        const earmark_taught_sound *sound = &known->memory.sounds[slot];
-        probabilities[sound->kind == EARMARK_TAUGHT_KIND_BUILT_IN ? sound->label : EARMARK_LABELS + slot] +=
-            claims[slot];
+        float *probability = &probabilities[earmark_sounds_track(known, slot)];
+        *probability =
+            EARMARK_INDEPENDENT ? earmark_max(*probability, claims[slot]) : *probability + claims[slot];
     }
 }

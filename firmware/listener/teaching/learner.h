@@ -2,16 +2,7 @@
 #ifndef EARMARK_LEARNER_H
 #define EARMARK_LEARNER_H
 
-#include "claims.h"
-#include "sounds.h"
-#include "tutor.h"
-
-/* All that one listener needs to be taught. It starts as all zeros. */
-typedef struct {
-    earmark_claims claims;
-    earmark_tutor tutor;
-    earmark_sounds known;
-} earmark_learner;
+#include "pipeline.h"
 
 /* The one that the calls here and in lesson.h work on. */
 extern earmark_learner earmark_main_learner;
@@ -49,6 +40,9 @@ void earmark_learner_add(const earmark_taught_sound *sound, const earmark_exampl
 void earmark_learner_fit(uint8_t slot);
 
 earmark_status earmark_learner_forget(uint32_t slot);
+
+/* Sounds like this embedding are not `target`: one of earmark_label_ids, or the slot of a new sound. */
+earmark_status earmark_learner_correct(uint32_t target, const earmark_direction *embedding);
 
 /* The slot whose sound an embedding is most like, if it is EARMARK_ALIKE to any; or EARMARK_NO_SLOT. */
 uint8_t earmark_learner_nearest(earmark_unit_vector heard);

@@ -13,6 +13,7 @@ earmark_status earmark_lesson_report(earmark_progress *progress) {
 }
 
 earmark_status earmark_lesson_learn(earmark_progress *progress) {
+    if (EARMARK_EMBEDDING_SIZE) earmark_pipeline_settle(&earmark_main_learner);
     return earmark_tutor_learn(tutor, known, progress);
 }
 

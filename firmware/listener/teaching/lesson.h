@@ -1,6 +1,6 @@
 /* Teaching one sound to the listener of earmark.h: begin a lesson, feed it as usual, and learn what it
- * heard. Only the loudest stretches of each stream count, so the quiet around a sound is not learned. For
- * `unknown`, all do. */
+ * heard. Only the loudest stretches of each stream count, so the quiet around a sound is not learned. A
+ * lesson of `unknown` makes a correction of each event that it raises. */
 #ifndef EARMARK_LESSON_H
 #define EARMARK_LESSON_H
 

@@ -8,20 +8,17 @@
 
 #include "direction.h"
 
-/* The learner and the lesson share this, so a larger embedding means fewer examples. */
-#define EARMARK_LEARNER_RAM_BYTES 20480
-
 enum {
-    EARMARK_PROMISED_SOUNDS = 8, /* fit, however often each of them is taught */
     EARMARK_FEWEST_EXAMPLES = 3, /* that a lesson is merged down to when room is short */
-    EARMARK_MOST_EXAMPLES = 48,  /* of one sound, since fitting it takes their square */
-    EARMARK_LEARNER_FIXED_BYTES = 1200 + 29 * EARMARK_DIRECTION_SIZE,
-    /* A lesson has its own room, and each promised sound has room for one lesson. */
+    /* A larger embedding means fewer examples, so that the examples take about 16 KiB whatever its size. */
     EARMARK_LESSON_EXAMPLES = !EARMARK_EMBEDDING_SIZE
         ? 1
-        : (EARMARK_LEARNER_RAM_BYTES - EARMARK_LEARNER_FIXED_BYTES) / (9 * (EARMARK_DIRECTION_SIZE + 16)),
-    EARMARK_EXAMPLES = EARMARK_PROMISED_SOUNDS * EARMARK_LESSON_EXAMPLES,
+        : (19280 - 29 * EARMARK_DIRECTION_SIZE) / (9 * (EARMARK_DIRECTION_SIZE + 16)),
+    EARMARK_EXAMPLES = 9 * EARMARK_LESSON_EXAMPLES,
+    EARMARK_EXAMPLE_WEIGHT = 1024, /* of one recording, or of one event */
 };
+_Static_assert(!EARMARK_EMBEDDING_SIZE || EARMARK_EXAMPLES >= EARMARK_TAUGHT_SOUNDS * EARMARK_FEWEST_EXAMPLES,
+               "every slot must have room, however often the others are taught");
 
 /* Sounds whose embeddings are this close, as a cosine, are taken for the same. */
 #define EARMARK_ALIKE 0.68f
@@ -36,8 +33,13 @@ typedef struct {
 typedef struct {
     earmark_taught_head head;
     earmark_taught_sound sounds[EARMARK_TAUGHT_SOUNDS];
-    earmark_example examples[EARMARK_EXAMPLES];
+    earmark_example examples[EARMARK_EXAMPLES + EARMARK_CORRECTIONS]; /* the corrections follow them */
 } earmark_memory;
+
+/* A correction has its target where an example has its weight and its slot. */
+static inline uint32_t earmark_target(const earmark_example *row) {
+    return (uint32_t)row->slot << 16 | row->weight;
+}
 
 enum { EARMARK_FINE_LAYERS = 2 };
 
@@ -67,5 +69,16 @@ void earmark_sounds_add(earmark_sounds *known, const earmark_taught_sound *sound
 void earmark_sounds_fit(earmark_sounds *known, uint8_t slot);
 earmark_status earmark_sounds_forget(earmark_sounds *known, uint32_t slot);
 uint8_t earmark_sounds_nearest(const earmark_sounds *known, earmark_unit_vector heard);
+
+/* Adds one example that stays apart from the others, so that it can be taken back alone, and fits its sound.
+ */
+earmark_status earmark_sounds_add_one(earmark_sounds *known, const earmark_taught_sound *sound,
+                                      const earmark_direction *direction);
+
+/* The track that a slot's sound is heard on. */
+static inline int earmark_sounds_track(const earmark_sounds *known, int slot) {
+    const earmark_taught_sound *sound = &known->memory.sounds[slot];
+    return sound->kind == EARMARK_TAUGHT_KIND_BUILT_IN ? sound->label : EARMARK_LABELS + slot;
+}
 
 #endif

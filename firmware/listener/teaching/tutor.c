@@ -6,20 +6,14 @@
 #include "maths.h"
 
 enum {
-    /* A background changes more than one sound does, and its brief parts are the ones that raise alarms. */
-    UNKNOWN_STEPS = (2 * EARMARK_WINDOW_STEPS + 4) / 5,
     FEWEST_STEPS = EARMARK_WINDOW_STEPS / 8 + 1, /* fewer are the edge of a louder stretch */
-    STREAM_WEIGHT = 1024,                        /* shared among a stream's examples, however long it is */
+    STREAM_WEIGHT = EARMARK_EXAMPLE_WEIGHT,      /* shared among a stream's examples, however long it is */
 };
 #define LEVEL_RANGE_DB 6.0f
 #define STANDS_OUT_DB 12.0f
-#define NEAR_ALARM 0.2f /* a probability */
+#define NEAR_ALARM 0.8f /* of a label's threshold */
 #define REPEAT 0.75f    /* the cosine between two goes at one sound */
 #define UNRELATED 0.3f  /* below this cosine, a stretch is no part of the sound that was repeated */
-
-static bool is_correction(const earmark_tutor *tutor) {
-    return tutor->taught.kind == EARMARK_TAUGHT_KIND_UNKNOWN;
-}
 
 static earmark_unit_vector vector(const earmark_tutor *tutor, uint32_t i) {
     return earmark_unit_of(&tutor->candidates[i].centre);
@@ -64,6 +58,7 @@ static void merge_closest(earmark_tutor *tutor) {
     earmark_accumulate(sum, vector(tutor, second), weight_of(tutor, second));
     kept->weight += kept->settled ? weight_of(tutor, second) : other->weight;
     if (other->peak_db > kept->peak_db) kept->peak_db = other->peak_db;
+    kept->alarms |= other->alarms;
     if (kept->heard_as == EARMARK_UNKNOWN_LABEL) kept->heard_as = other->heard_as;
     earmark_quantise(sum, &kept->centre);
     drop(tutor, second);
@@ -129,13 +124,16 @@ static void make_room(earmark_tutor *tutor) {
     merge_closest(tutor);
 }
 
-static void note_heard_as(earmark_tutor *tutor, int label) { tutor->taught.heard_as |= (uint64_t)1 << label; }
-
-/* A class that a background only hints at now will raise its false alarms later. */
-static void note_near_alarms(earmark_tutor *tutor) {
-    for (int label = 0; label < EARMARK_LABELS; label++)
-        if (tutor->stretch.votes[label] > NEAR_ALARM * (float)tutor->stretch.steps)
-            note_heard_as(tutor, label);
+/* Independent outputs have no `unknown`, and their context is no rival to a sound. */
+static uint8_t stretch_heard_as(const earmark_tutor *tutor) {
+    if (!EARMARK_INDEPENDENT) return most_voted(tutor->stretch.votes, EARMARK_LABELS);
+    uint8_t best = EARMARK_UNKNOWN_LABEL;
+    for (int label = 0; label < EARMARK_LABELS; label++) {
+        const bool is_likelier =
+            best == EARMARK_LABELS || tutor->stretch.votes[label] > tutor->stretch.votes[best];
+        if (tutor->stretch.alarms >> label & 1 && is_likelier) best = (uint8_t)label;
+    }
+    return best;
 }
 
 static void keep_stretch(earmark_tutor *tutor) {
@@ -144,19 +142,17 @@ static void keep_stretch(earmark_tutor *tutor) {
     *added =
         (earmark_candidate){.weight = (float)tutor->stretch.steps,
                             .peak_db = tutor->stretch.peak_db,
-                            .heard_as = most_voted(tutor->stretch.votes, EARMARK_LABELS),
+                            .alarms = tutor->stretch.alarms,
+                            .heard_as = stretch_heard_as(tutor),
                             .is_burst = tutor->stretch.peak_db >= tutor->stretch.floor_db + STANDS_OUT_DB &&
                                         2 * tutor->stretch.steps >= EARMARK_WINDOW_STEPS};
     earmark_quantise(tutor->stretch.sum, &added->centre);
-    if (is_correction(tutor))
-        note_near_alarms(tutor);
-    else
-        choose_examples(tutor);
+    choose_examples(tutor);
     if (tutor->count > EARMARK_LESSON_EXAMPLES) make_room(tutor);
 }
 
 static void end_stretch(earmark_tutor *tutor) {
-    if (tutor->stretch.steps >= (is_correction(tutor) ? 1 : FEWEST_STEPS)) keep_stretch(tutor);
+    if (tutor->stretch.steps >= FEWEST_STEPS) keep_stretch(tutor);
     memset(&tutor->stretch, 0, sizeof tutor->stretch);
 }
 
@@ -181,7 +177,12 @@ void earmark_tutor_next_stream(earmark_tutor *tutor) {
 earmark_status earmark_tutor_begin(earmark_tutor *tutor, const earmark_sounds *known,
                                    const earmark_taught_sound *sound, bool is_live) {
     if (!earmark_sounds_accepts(sound)) return EARMARK_STATUS_OUT_OF_RANGE;
-    if (!earmark_sounds_room(known, earmark_sounds_slot(known, sound))) return EARMARK_STATUS_LEARNER_FULL;
+    if (sound->kind == EARMARK_TAUGHT_KIND_UNKNOWN) {
+        if (known->memory.head.corrections == EARMARK_CORRECTIONS) return EARMARK_STATUS_CORRECTIONS_FULL;
+    } else if (!earmark_sounds_room(known, earmark_sounds_slot(known, sound))) {
+        return EARMARK_STATUS_LEARNER_FULL;
+    }
+    tutor->complaints = (earmark_complaints){0};
     tutor->taught = *sound;
     tutor->taught.heard_as = 0;
     tutor->count = 0;
@@ -194,6 +195,10 @@ earmark_status earmark_tutor_begin(earmark_tutor *tutor, const earmark_sounds *k
 
 void earmark_tutor_hear(earmark_tutor *tutor, const earmark_unit_vector *heard,
                         const float probabilities[EARMARK_LABELS], float window_db, float step_db) {
+    if (earmark_tutor_corrects(tutor)) {
+        if (heard) tutor->complaints.heard = true;
+        return;
+    }
     const float real_db = step_db > EARMARK_NO_SOUND_DB ? step_db : -EARMARK_NO_SOUND_DB;
     const float floor_db = earmark_min(real_db, earmark_min(tutor->earlier_db[0], tutor->earlier_db[1]));
     tutor->earlier_db[0] = tutor->earlier_db[1];
@@ -203,13 +208,17 @@ void earmark_tutor_hear(earmark_tutor *tutor, const earmark_unit_vector *heard,
     if (!heard || rise_db > LEVEL_RANGE_DB || rise_db < -LEVEL_RANGE_DB) end_stretch(tutor);
     if (!heard) return;
     /* A window keeps a sound's level until the last of it has left, when it holds little but the room. */
-    if (!tutor->stretch.steps && !is_correction(tutor) && step_db < window_db - LEVEL_RANGE_DB) return;
+    if (!tutor->stretch.steps && step_db < window_db - LEVEL_RANGE_DB) return;
     if (!tutor->stretch.steps || rise_db > 0) tutor->stretch.peak_db = window_db;
     if (!tutor->stretch.steps || floor_db < tutor->stretch.floor_db) tutor->stretch.floor_db = floor_db;
     earmark_accumulate(tutor->stretch.sum, *heard, 1);
-    for (int label = 0; label < EARMARK_LABELS; label++) tutor->stretch.votes[label] += probabilities[label];
-    if (++tutor->stretch.steps == (is_correction(tutor) ? UNKNOWN_STEPS : EARMARK_WINDOW_STEPS))
-        end_stretch(tutor);
+    for (int label = 0; label < EARMARK_LABELS; label++) {
+        const earmark_settings *settings = &earmark_default_settings;
+        tutor->stretch.votes[label] += probabilities[label];
+        if (!settings->muted[label] && probabilities[label] >= NEAR_ALARM * settings->thresholds[label])
+            tutor->stretch.alarms |= (uint64_t)1 << label;
+    }
+    if (++tutor->stretch.steps == EARMARK_WINDOW_STEPS) end_stretch(tutor);
 }
 
 static bool repeats_an_earlier(const earmark_tutor *tutor, uint32_t i) {
@@ -223,10 +232,14 @@ static bool repeats_an_earlier(const earmark_tutor *tutor, uint32_t i) {
 earmark_status earmark_tutor_report(const earmark_tutor *tutor, const earmark_sounds *known,
                                     earmark_progress *progress) {
     if (!tutor->active) return EARMARK_STATUS_NOT_STARTED;
+    if (earmark_tutor_corrects(tutor)) {
+        *progress = earmark_complaints_report(&tutor->complaints, known);
+        return EARMARK_STATUS_OK;
+    }
     const uint8_t slot = earmark_sounds_slot(known, &tutor->taught);
     const bool is_first =
         slot == EARMARK_NO_SLOT || known->memory.sounds[slot].kind == EARMARK_TAUGHT_KIND_FREE;
-    float like[EARMARK_TAUGHT_SOUNDS] = {0}, heard_as[EARMARK_LABELS] = {0}, total = 0;
+    float like[EARMARK_TAUGHT_SOUNDS] = {0}, heard_as[EARMARK_LABELS + 1] = {0}, total = 0;
     uint32_t examples = 0, familiar = 0;
     for (uint32_t i = 0; i < tutor->count; i++) {
         if (tutor->candidates[i].aside) continue;
@@ -239,7 +252,7 @@ earmark_status earmark_tutor_report(const earmark_tutor *tutor, const earmark_so
         total += weight;
     }
     const uint8_t rival = most_voted(like, EARMARK_TAUGHT_SOUNDS),
-                  label = most_voted(heard_as, EARMARK_LABELS);
+                  label = most_voted(heard_as, EARMARK_LABELS + 1);
     *progress = (earmark_progress){
         .examples = (uint16_t)examples,
         /* More examples would add little once three in four are like those before them. */
@@ -256,11 +269,18 @@ earmark_status earmark_tutor_learn(earmark_tutor *tutor, earmark_sounds *known, 
     settle(tutor);
     earmark_tutor_report(tutor, known, progress);
     tutor->active = false;
+    if (tutor->taught.kind == EARMARK_TAUGHT_KIND_UNKNOWN)
+        return earmark_complaints_learn(&tutor->complaints, known);
     if (!tutor->count) return EARMARK_STATUS_NOTHING_HEARD;
     const uint8_t slot = earmark_sounds_slot(known, &tutor->taught);
     const uint32_t room = earmark_sounds_room(known, slot);
     if (room < tutor->count && room < EARMARK_FEWEST_EXAMPLES) return EARMARK_STATUS_LEARNER_FULL;
-    for (uint32_t i = 0; i < tutor->count; i++) note_heard_as(tutor, tutor->candidates[i].heard_as);
+    for (uint32_t i = 0; i < tutor->count; i++) {
+        const earmark_candidate *candidate = &tutor->candidates[i];
+        tutor->taught.heard_as |= candidate->alarms;
+        if (candidate->heard_as < EARMARK_LABELS)
+            tutor->taught.heard_as |= (uint64_t)1 << candidate->heard_as;
+    }
     while (tutor->count > room) merge_closest(tutor);
     for (uint32_t i = 0; i < tutor->count; i++) {
         const float weight = tutor->candidates[i].weight + 1;

@@ -2,16 +2,17 @@
  *
  * An example is the mean embedding of a stretch of windows, at most one window long, in which the level
  * holds steady. Only the loudest stretches of each stream count, so the quiet around a sound is not
- * learned. For `unknown`, all do. */
+ * learned. A lesson of `unknown` gathers corrections instead. */
 #ifndef EARMARK_TUTOR_H
 #define EARMARK_TUTOR_H
 
-#include "sounds.h"
+#include "corrections.h"
 
 typedef struct {
     earmark_quantised centre;
     float weight; /* in steps while its stream lasts, and then its share of the stream's weight */
     float peak_db;
+    uint64_t alarms; /* a bit for each label that it would raise, or nearly */
     uint8_t heard_as;
     bool is_burst; /* it rose or fell well clear of the background, and filled half a window */
     bool aside;    /* it is no example now, but becomes one if its sound turns out to be the one meant */
@@ -27,9 +28,15 @@ typedef struct {
     struct {
         float sum[EARMARK_DIRECTION_SIZE], votes[EARMARK_LABELS], peak_db, floor_db;
         uint32_t steps;
+        uint64_t alarms;
     } stretch;
     earmark_candidate candidates[EARMARK_LESSON_EXAMPLES + 1];
+    earmark_complaints complaints;
 } earmark_tutor;
+
+static inline bool earmark_tutor_corrects(const earmark_tutor *tutor) {
+    return tutor->active && tutor->taught.kind == EARMARK_TAUGHT_KIND_UNKNOWN;
+}
 
 /* lesson.h says what each of these does. */
 earmark_status earmark_tutor_begin(earmark_tutor *tutor, const earmark_sounds *known,

@@ -1,72 +1,69 @@
-"""Backgrounds taught as `unknown`: the false events that go, and what the built-in classes lose."""
+"""Each false event in half of the tuning streams is corrected. What does that cure, and what does it cost?"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from host.device.board import Board
+from host.link.messages import Event
+from host.link.protocol import CORRECTIONS
+from host.teaching.embeddings import correct, event_embedding
 from model.audio import Samples
-from model.bundle import UNKNOWN, Bundle
-from model.datasets.layouts import Clip
-from tools.benchmarks import streams
-from tools.benchmarks.teaching.boards import (
-    fresh_board,
-    heard_over,
-    lost,
-    print_shares,
-    right_verdicts,
-    starts,
-    teach,
-)
-from tools.benchmarks.teaching.sounds import RATE, doorbell, lesson_of, load
-
-Recordings = Sequence[tuple[Samples, Samples]]
-
-DOORBELLS, BACKGROUNDS, PIECE_S = 8, 6, 10
+from model.bundle import Bundle
+from model.training.acoustics import reverberate
+from tools.benchmarks.teaching.boards import events, fresh_board
+from tools.benchmarks.teaching.corpus import Corpus, load, regions
 
 
-def _count_events(board: Board, samples: Samples) -> tuple[int, int]:
-    """In one stream, and in pieces. A steady sound is one event in a stream, however long it lasts."""
-    pieces = samples[: len(samples) - len(samples) % (PIECE_S * RATE)].reshape(-1, PIECE_S * RATE)
-    return len(starts(board, samples)), sum(len(starts(board, piece)) for piece in pieces)
+def false_events(board: Board, stream: Path, samples: Samples) -> Iterator[Event]:
+    labelled = regions(stream)
+    return (one for one in events(board, samples) if not any(region.explains(one) for region in labelled))
 
 
-def measure_cure(bundle: Bundle, name: str, recordings: Recordings) -> None:
-    before, after = np.zeros((2, 2), int)
-    for lesson, later in recordings:
-        board = fresh_board(bundle)
-        before += (events := _count_events(board, later))
-        if any(events):  # A correction only lowers probabilities.
-            teach(board, UNKNOWN, [lesson])
-            after += _count_events(board, later)
+def _recall(board: Board, streams: Iterable[Path]) -> float:
+    """The mean over classes."""
+    heard: dict[str, list[bool]] = defaultdict(list)
+    for stream in streams:
+        raised = list(events(board, load(stream)))
+        for region in regions(stream):
+            if not region.label.startswith("?"):
+                heard[region.label].append(any(map(region.explains, raised)))
+    return float(np.mean([np.mean(outcomes) for outcomes in heard.values()]))
+
+
+def _count_elsewhere(
+    plain: Board, corrected: Board, streams: Sequence[Path], rooms: Sequence[Samples]
+) -> list[int]:
+    counts = [0, 0]
+    for index, stream in enumerate(streams):
+        samples = reverberate(load(stream), rooms[index % len(rooms)])
+        before = len(list(false_events(plain, stream, samples)))
+        counts[0] += before
+        counts[1] += before and len(list(false_events(corrected, stream, samples)))
+    return counts
+
+
+def measure(bundle: Bundle, corpus: Corpus) -> None:
+    """The odd-numbered streams are scored, and the even-numbered ones choose the constants."""
+    half, plain, corrected = (
+        corpus.streams("everyday", "tune")[corpus.tuning :: 2],
+        *map(fresh_board, [bundle] * 2),
+    )
+    wrong = [
+        (event.label, embedding)
+        for stream in half
+        for event in false_events(plain, stream, load(stream))
+        if (embedding := event_embedding(plain, event))
+    ]
+    for label, embedding in wrong[:CORRECTIONS]:
+        correct(corrected, label, embedding)
+    print(f"  {len(wrong)} false events, of which {len(corrected.corrections)} were corrected", flush=True)
+    before, after = (_recall(board, corpus.streams("sounds", "tune")) for board in (plain, corrected))
     print(
-        f"  {len(recordings)} {name}: {before[0]} events fell to {after[0]};",
-        f"in pieces of {PIECE_S} s, {before[1]} to {after[1]}",
+        f"  {'recall lost, in points':58}{100 * (before - after):6.1f} ({before:.1%} to {after:.1%})",
         flush=True,
     )
-
-
-def measure_cost(bundles: Sequence[Bundle], clips: Sequence[Clip], recordings: Recordings) -> None:
-    """Each fold's model, on its own test clips."""
-    random = np.random.default_rng(2)
-    scores: dict[str, list[float]] = defaultdict(list)
-    for bundle in bundles:
-        board = fresh_board(bundle)
-        tests = [(clip.label, load(clip.path)) for clip in streams.held_out(bundle, clips)]
-        before = right_verdicts(board, tests)
-        lessons = [lesson_of(doorbell(random), random) for _ in range(DOORBELLS)]
-        for turn, chosen in enumerate(random.permutation(len(recordings))[:BACKGROUNDS]):
-            (lesson, later), some = recordings[chosen], tests[turn::BACKGROUNDS]
-            board = fresh_board(bundle)
-            over_it = heard_over(board, some, later, 10)
-            for index, rings in enumerate(lessons):
-                teach(board, f"bell {index}", [rings], True)
-            if not turn:
-                scores["lost to eight doorbells"] += lost(before, right_verdicts(board, tests))
-            teach(board, UNKNOWN, [lesson])
-            scores["lost to those and a background"] += lost(before, right_verdicts(board, tests))
-            scores["events lost, 10 dB above that background"] += lost(
-                over_it, heard_over(board, some, later, 10)
-            )
-    print_shares(scores)
+    before, after = _count_elsewhere(plain, corrected, half, corpus.rooms())
+    print(f"  {'false events removed, through another room':58}{1 - after / max(before, 1):6.1%} of {before}")

@@ -9,16 +9,14 @@ from unicorn import UC_HOOK_CODE
 
 from host.build.firmware import build_firmware
 from host.device.board import Board
-from host.device.memory import TaughtSound
+from host.device.memory import TaughtSound, example_capacity
 from host.device.taught import read_memory, write_memory
-from host.link.protocol import TAUGHT_SOUNDS, TaughtKind
+from host.link.protocol import MOST_EXAMPLES, TAUGHT_SOUNDS, TaughtKind
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
 from tools.benchmarks.teaching.boards import teach
-from tools.benchmarks.teaching.sounds import RATE, doorbell
-
-EXAMPLES, MOST_OF_A_SOUND = 128, 48
-"""What the learner holds of an embedding of 96 values. Fitting a sound takes the square of its own."""
+from tools.benchmarks.teaching.corpus import RATE
+from tools.benchmarks.teaching.doorbells import doorbell
 
 
 def measure(bundle: Bundle) -> None:
@@ -50,8 +48,8 @@ def measure(bundle: Bundle) -> None:
         directions = random.integers(-127, 127, (count, memory.size), np.int8)
         return TaughtSound(str(slot), TaughtKind.NEW, examples=dict.fromkeys(map(bytes, directions), 1))
 
-    others = np.array_split(np.arange(EXAMPLES - MOST_OF_A_SOUND), TAUGHT_SOUNDS - 1)
-    for counts in ([3], [MOST_OF_A_SOUND - 1, *map(len, others)]):
+    others = np.array_split(np.arange(example_capacity(memory.size) - MOST_EXAMPLES), TAUGHT_SOUNDS - 1)
+    for counts in ([3], [MOST_EXAMPLES - 1, *map(len, others)]):
         write_memory(
             board.link,
             replace(memory, sounds={slot: sound(slot, count) for slot, count in enumerate(counts)}),

@@ -1,55 +1,93 @@
-"""Doorbells, each taught alone in one room, and rung over backgrounds in that room and in another."""
+"""Doorbells, each taught by three rings in one room, and rung over everyday sound there and elsewhere."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import cycle, permutations
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from model.audio import Samples
 from model.bundle import Bundle
 from model.training.acoustics import reverberate
-from tools.benchmarks.teaching.boards import fresh_board, heard_over, print_rate, print_shares, starts, teach
-from tools.benchmarks.teaching.sounds import RATE, doorbell, in_bursts, lesson_of
+from tools.benchmarks.streams import BACKGROUND_DB, at_level
+from tools.benchmarks.teaching.boards import events, fresh_board, print_share, teach
+from tools.benchmarks.teaching.corpus import RATE, Corpus, Region, load
 
-BELLS, RINGS = 36, 4
-BACKGROUND_S, BURSTS_S = 600, 300
-"""For each bell."""
-
-
-def _in_room(dry: Samples, room: Samples) -> Samples:
-    return reverberate(np.pad(dry, (0, RATE // 2)), room)
+BELLS, RINGS = 24, 3
+LEAD_S, TRIAL_S = 5, 9
+QUIET_DB = BACKGROUND_DB - 10
+LABEL = "my bell"
 
 
-def measure(bundle: Bundle, background: Samples, rooms: Sequence[Samples], seed: int) -> None:
-    random = np.random.default_rng(seed)
-    bells = [doorbell(random) for _ in range(BELLS)]
-    heard: dict[str, list[bool]] = defaultdict(list)
-    false: Counter[str] = Counter()
-    for index, (dry, pair) in enumerate(zip(bells, cycle(permutations(rooms, 2)))):
-        here, there = (_in_room(dry, room) for room in pair)
-        others = [_in_room(bells[index - back], pair[0]) for back in range(1, RINGS + 1)]
-        bed = np.roll(background, -index * len(background) // BELLS)
+class Trial(NamedTuple):
+    lesson: Samples
+    stream: Samples
+    rings: list[tuple[str, Region]]
+    """Each with the measure that it counts towards."""
+
+
+def doorbell(random: np.random.Generator) -> Samples:
+    """A ding-dong, a four-note chime or a buzzer."""
+    kind, pitch_hz, time_s = random.integers(3), random.uniform(450, 1300), np.arange(int(2.5 * RATE)) / RATE
+    if kind == 2:
+        rattle = 1 + 0.5 * np.sin(2 * np.pi * random.uniform(15, 40) * time_s)
+        wave = np.sign(np.sin(np.pi * pitch_hz / 2 * time_s)) * rattle * (time_s < random.uniform(0.6, 1.4))
+        return np.asarray(wave, np.float32)
+    semitones = random.choice([0, 2, 4, 5, 7, -5], 4) if kind else np.array([0, -random.integers(3, 6)])
+    gap_s, decay_s = random.uniform(*((0.22, 0.4) if kind else (0.35, 0.7))), random.uniform(0.25, 0.7)
+    wave, strengths = np.zeros(len(time_s)), (1, *random.uniform(0.05, 0.6, 2))
+    for index, note_hz in enumerate(pitch_hz * 2 ** (semitones / 12)):
+        since_s = np.maximum(time_s - index * gap_s, 0)
+        for strength, mode in zip(strengths, (1, 2.76, 5.4), strict=True):  # those of a struck bar
+            if note_hz * mode < RATE / 2:
+                wave += (
+                    strength
+                    * np.sin(2 * np.pi * note_hz * mode * since_s)
+                    * np.exp(-since_s * mode**0.5 / decay_s)
+                )
+    return wave.astype(np.float32)
+
+
+def _lesson_of(ring: Samples, random: np.random.Generator) -> Samples:
+    """Three rings, up to 4 s apart and 30 dB above a quiet room."""
+    loud, _ = at_level(ring, RATE, QUIET_DB + 30)
+    lesson = np.concatenate([np.pad(loud, (round(random.uniform(0.5, 4) * RATE), 0)) for _ in range(3)])
+    return lesson + random.standard_normal(len(lesson), np.float32) * 10 ** (QUIET_DB / 20)
+
+
+def trials(corpus: Corpus, count: int = BELLS) -> Iterator[Trial]:
+    random, rooms = np.random.default_rng(0 if corpus.tuning else 2), corpus.rooms()
+    bells = [np.pad(doorbell(random), (0, RATE // 2)) for _ in range(count)]
+    everyday = np.concatenate([load(stream) for stream in corpus.streams("everyday")[:4]])
+    for index, bell in enumerate(bells):
+        here, there = (rooms[room] for room in random.permutation(len(rooms))[:2])
+        rings = [
+            *[("heard in the same room, 10 dB above the background", reverberate(bell, here), 10)] * RINGS,
+            *[("heard in another room, 10 dB above the background", reverberate(bell, there), 10)] * RINGS,
+            *(
+                ("another doorbell is taken for it, 20 dB above", reverberate(bells[index - back], here), 20)
+                for back in range(1, RINGS + 1)
+            ),
+        ]
+        parts, placed = [], []
+        for number, (name, ring, above_db) in enumerate(rings):
+            first = random.integers(len(everyday) - TRIAL_S * RATE)
+            part = at_level(everyday[first : first + TRIAL_S * RATE], RATE, BACKGROUND_DB)[0].astype(
+                np.float32
+            )
+            part[LEAD_S * RATE :][: len(ring)] += at_level(ring, RATE, BACKGROUND_DB + above_db)[0]
+            parts.append(part)
+            placed.append((name, Region(number * TRIAL_S + LEAD_S, number * TRIAL_S + LEAD_S + 1, LABEL)))
+        yield Trial(_lesson_of(rings[0][1], random), np.concatenate(parts), placed)
+
+
+def measure(bundle: Bundle, corpus: Corpus) -> None:
+    outcomes: dict[str, list[bool]] = defaultdict(list)
+    for trial in trials(corpus):
         board = fresh_board(bundle)
-        heard["three rings were enough"].append(teach(board, "bell", [lesson_of(here, random)], True).enough)
-        for name, rings, snr_db in (
-            ("heard at 20 dB", [here] * RINGS, 20),
-            ("heard at 10 dB", [here] * RINGS, 10),
-            ("heard in another room, at 20 dB", [there] * RINGS, 20),
-            ("heard in another room, at 10 dB", [there] * RINGS, 10),
-            ("another doorbell is taken for it", others, 20),
-        ):
-            heard[name] += heard_over(board, [("bell", ring) for ring in rings], bed, snr_db)
-        for name, samples in (
-            ("whole", np.resize(bed, BACKGROUND_S * RATE)),
-            ("bursts", in_bursts(np.resize(bed, BURSTS_S * RATE))),
-        ):
-            false[name] += sum(report.label == "bell" for report in starts(board, samples))
-        board = fresh_board(bundle)
-        teach(board, "bell", [lesson_of(here, random, bang=True)], True)
-        heard["heard at 20 dB, after a bang in its lesson"] += heard_over(
-            board, [("bell", here)] * 2, bed, 20
-        )
-    print_shares(heard)
-    print_rate("false events", false["whole"], BELLS * BACKGROUND_S)
-    print_rate("false events, with the background in bursts", false["bursts"], BELLS * BURSTS_S)
+        outcomes["three rings were enough"].append(teach(board, LABEL, [trial.lesson], live=True).enough)
+        heard = list(events(board, trial.stream))
+        for name, ring in trial.rings:
+            outcomes[name].append(any(map(ring.explains, heard)))
+    for name, shares in outcomes.items():
+        print_share(name, shares)

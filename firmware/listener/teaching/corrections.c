@@ -1,0 +1,145 @@
+#include "corrections.h"
+
+#include <string.h>
+
+#include "maths.h"
+#include "rbf.h"
+#include "references.h"
+
+enum { NO_TRACK = EARMARK_TRACKS };
+#define FAINT 0.01f        /* a probability that is not worth correcting */
+#define GUARDED_REACH 0.4f /* a cosine. Without real examples to bound it, a correction reaches less far */
+#define SAME_EVENT 0.9f    /* a cosine, above which one lesson's false events need only one correction */
+
+static const earmark_example *correction(const earmark_sounds *known, uint32_t index) {
+    return &known->memory.examples[known->memory.head.examples + index];
+}
+
+static void put(earmark_sounds *known, uint32_t index, const earmark_example *row) {
+    known->memory.examples[known->memory.head.examples + index] = *row;
+}
+
+static earmark_example row_of(uint32_t target, const earmark_direction *direction) {
+    return (earmark_example){*direction, (uint16_t)target, (uint16_t)(target >> 16)};
+}
+
+/* A label goes by its id, since a model with the same embedding may number its labels otherwise. */
+static int track_of(const earmark_sounds *known, uint32_t target) {
+    if (target < EARMARK_TAUGHT_SOUNDS)
+        return known->memory.sounds[target].kind == EARMARK_TAUGHT_KIND_FREE
+                   ? NO_TRACK
+                   : earmark_sounds_track(known, (int)target);
+    for (int label = 0; label < EARMARK_NETWORK_LABELS; label++)
+        if (earmark_label_ids[label] == target && label != EARMARK_UNKNOWN_LABEL) return label;
+    return NO_TRACK;
+}
+
+static bool is_kept(const earmark_sounds *known, const earmark_example *row) {
+    for (uint32_t i = 0; i < known->memory.head.corrections; i++)
+        if (memcmp(correction(known, i), row, sizeof *row) == 0) return true;
+    return false;
+}
+
+earmark_status earmark_corrections_add(earmark_sounds *known, uint32_t target,
+                                       const earmark_direction *direction) {
+    if (!known->memory.head.version) earmark_sounds_clear(known);
+    if (track_of(known, target) == NO_TRACK || !earmark_normalise(direction).scale)
+        return EARMARK_STATUS_OUT_OF_RANGE;
+    const earmark_example row = row_of(target, direction);
+    if (is_kept(known, &row)) return EARMARK_STATUS_OK;
+    if (known->memory.head.corrections == EARMARK_CORRECTIONS) return EARMARK_STATUS_CORRECTIONS_FULL;
+    put(known, known->memory.head.corrections++, &row);
+    return EARMARK_STATUS_OK;
+}
+
+/* The cosine that a correction has to beat: that of the track's nearest real example, shipped or taught. */
+static float bound(const earmark_sounds *known, int track, earmark_unit_vector heard) {
+    const uint32_t first = track < EARMARK_LABELS ? earmark_reference_starts[track] : 0,
+                   end = track < EARMARK_LABELS ? earmark_reference_starts[track + 1] : 0;
+    float nearest = first < end ? GUARDED_REACH : EARMARK_ALIKE;
+    for (uint32_t i = first; i < end; i++)
+        nearest = earmark_max(nearest, earmark_cosine(heard, earmark_unit_of(&earmark_references[i])));
+    for (uint32_t i = 0; i < known->memory.head.examples; i++)
+        if (earmark_sounds_track(known, known->memory.examples[i].slot) == track)
+            nearest = earmark_max(nearest, earmark_cosine(heard, earmark_rbf_centre(known, i)));
+    return nearest;
+}
+
+void earmark_corrections_apply(const earmark_sounds *known, earmark_unit_vector heard,
+                               float probabilities[EARMARK_TRACKS]) {
+    float nearest[EARMARK_TRACKS] = {0};
+    for (uint32_t i = 0; i < known->memory.head.corrections; i++) {
+        const earmark_example *row = correction(known, i);
+        const int track = track_of(known, earmark_target(row));
+        if (track == NO_TRACK || probabilities[track] < FAINT) continue;
+        nearest[track] = earmark_max(nearest[track], earmark_cosine(heard, earmark_normalise(&row->centre)));
+    }
+    for (int track = 0; track < EARMARK_TRACKS; track++) {
+        if (nearest[track] <= GUARDED_REACH || nearest[track] <= bound(known, track, heard)) continue;
+        if (!EARMARK_INDEPENDENT && EARMARK_UNKNOWN_LABEL < EARMARK_LABELS)
+            probabilities[EARMARK_UNKNOWN_LABEL] += probabilities[track];
+        probabilities[track] = 0;
+    }
+}
+
+static void gather(earmark_complaints *lesson, earmark_sounds *known, const earmark_example *row) {
+    const uint32_t first = known->memory.head.corrections, end = first + lesson->waiting;
+    if (is_kept(known, row)) return;
+    const earmark_unit_vector sound = earmark_normalise(&row->centre);
+    for (uint32_t i = first; i < end; i++) {
+        const earmark_example *other = correction(known, i);
+        if (earmark_target(other) == earmark_target(row) &&
+            earmark_cosine(sound, earmark_normalise(&other->centre)) >= SAME_EVENT)
+            return;
+    }
+    if (end == EARMARK_CORRECTIONS)
+        lesson->overflowed = true;
+    else
+        put(known, first + lesson->waiting++, row);
+}
+
+void earmark_complaints_hear(earmark_complaints *lesson, earmark_sounds *known, int track,
+                             earmark_unit_vector sound, bool raised, float share) {
+    if (track >= EARMARK_NETWORK_LABELS && track < EARMARK_LABELS) return; /* a rule alone raises it */
+    const uint32_t target =
+        track < EARMARK_LABELS ? earmark_label_ids[track] : (uint32_t)track - EARMARK_LABELS;
+    const earmark_example row = row_of(target, sound.direction);
+    if (raised) {
+        lesson->raised = true;
+        gather(lesson, known, &row);
+    } else if (share > lesson->nearest_miss) {
+        lesson->nearest_miss = share;
+        lesson->missed = row;
+    }
+}
+
+void earmark_complaints_end_stream(earmark_complaints *lesson, earmark_sounds *known) {
+    if (!lesson->raised && lesson->nearest_miss > 0) gather(lesson, known, &lesson->missed);
+    lesson->raised = false;
+    lesson->nearest_miss = 0;
+}
+
+earmark_progress earmark_complaints_report(const earmark_complaints *lesson, const earmark_sounds *known) {
+    earmark_progress progress = {.examples = (uint16_t)lesson->waiting,
+                                 .enough = lesson->waiting > 0,
+                                 .stands_out = lesson->waiting > 0,
+                                 .like_slot = EARMARK_NO_SLOT,
+                                 .heard_as = EARMARK_UNKNOWN_LABEL};
+    for (uint32_t i = lesson->waiting; i-- > 0;) {
+        const int track =
+            track_of(known, earmark_target(correction(known, known->memory.head.corrections + i)));
+        if (track < EARMARK_LABELS)
+            progress.heard_as = (uint8_t)track;
+        else if (track != NO_TRACK)
+            progress.like_slot = (uint8_t)(track - EARMARK_LABELS);
+    }
+    return progress;
+}
+
+earmark_status earmark_complaints_learn(earmark_complaints *lesson, earmark_sounds *known) {
+    if (!lesson->heard) return EARMARK_STATUS_NOTHING_HEARD;
+    if (lesson->overflowed) return EARMARK_STATUS_CORRECTIONS_FULL;
+    if (!known->memory.head.version) earmark_sounds_clear(known);
+    known->memory.head.corrections += (uint16_t)lesson->waiting;
+    return EARMARK_STATUS_OK;
+}
