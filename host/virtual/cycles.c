@@ -8,11 +8,12 @@
 #define EXPORTED
 #endif
 
-enum { FLASH_START = 0x08000000, FLASH_BYTES = 1 << 20, LINE_BYTES = 8, LINES = FLASH_BYTES / LINE_BYTES };
+enum { FLASH_START = 0x08000000, LINE_BYTES = 8, LINES = (1 << 20) / LINE_BYTES };
 enum { FLASH_REGION_BYTES = 0x08000000 };
 enum { CODE_CACHE_LINES = 128, DATA_CACHE_LINES = 32, PIPELINE_REFILL = 2, IT_BITS = 0x0600FC00 };
 
-/* The lines in a cache form a ring, newest first, through the extra node LINES. */
+/* The lines in a cache form a ring, newest first, through the extra node LINES. Lines that are a MiB
+ * apart are taken for one, and seldom meet. */
 typedef struct {
     uint32_t newer[LINES + 1], older[LINES + 1], held;
     bool holds[LINES];
@@ -26,6 +27,7 @@ typedef struct {
     void (*price)(uint32_t address, uint32_t size);
     register_access read_register, write_register;
     int32_t status_register, execution_register, pc_register, wait_states;
+    uint32_t flash_bytes;
     uint8_t *cycles_at, *size_at; /* of the instruction at each halfword; a size of 0 is not priced yet */
     uint8_t *overlaps_at;         /* 1 for a load that was priced as pipelined with the one before */
 } settings;
@@ -67,7 +69,7 @@ static bool touch(cache *lines, uint32_t capacity, uint32_t line) {
 
 /* While one line runs, the prefetcher is already reading the next. */
 static void enter_line(counter *state, uint32_t line) {
-    if (!touch(&state->code, CODE_CACHE_LINES, line)) {
+    if (!touch(&state->code, CODE_CACHE_LINES, line % LINES)) {
         const uint64_t now = state->shared.cycles, wait = (uint64_t)state->shared.wait_states;
         const uint64_t prefetched = state->line_arrived + wait + 1;
         const uint64_t ready =
@@ -84,11 +86,11 @@ EXPORTED void counter_on_block(void *cpu, uint64_t address, uint32_t size, count
     if (address != state->fall_through) shared->cycles += PIPELINE_REFILL;
     state->fall_through = (uint32_t)address + size;
     const uint32_t start = (uint32_t)address - FLASH_START;
-    if (start >= FLASH_BYTES) {
+    if (start >= shared->flash_bytes) {
         shared->cycles += size / 2;
         return;
     }
-    for (uint32_t offset = start; offset < start + size;) {
+    for (uint32_t offset = start; offset < start + size && offset < shared->flash_bytes;) {
         const uint32_t halfword = offset / 2;
         if (!shared->size_at[halfword]) shared->price(FLASH_START + offset, start + size - offset);
         offset += shared->size_at[halfword] ? shared->size_at[halfword] : 2;
@@ -118,10 +120,10 @@ EXPORTED void counter_on_access(void *cpu, int kind, uint64_t address, int size,
     if (in_flash != state->accessed_flash) {
         uint32_t pc = 0;
         shared->read_register(cpu, shared->pc_register, &pc);
-        if (pc - FLASH_START < FLASH_BYTES) shared->cycles += shared->overlaps_at[(pc - FLASH_START) / 2];
+        if (pc - FLASH_START < shared->flash_bytes)
+            shared->cycles += shared->overlaps_at[(pc - FLASH_START) / 2];
         state->accessed_flash = in_flash;
     }
-    /* Weights may go on past the first MiB. Lines that far apart are taken for one, and seldom meet. */
     if (in_flash && !touch(&state->data, DATA_CACHE_LINES, (uint32_t)offset / LINE_BYTES % LINES)) {
         shared->cycles += (uint64_t)shared->wait_states;
     }

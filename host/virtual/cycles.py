@@ -1,6 +1,6 @@
 """Estimates the cycles that code takes on an STM32L4, while Unicorn runs it.
 
-`timing` prices each instruction. `cycles.c` adds what shows only as the code runs: pipeline refills,
+`Instruction` prices each one. `cycles.c` adds what shows only as the code runs: pipeline refills,
 unaligned accesses, loads that turn from one memory to the other, and the flash's wait states, prefetcher
 and two caches. Bus contention with DMA is left out.
 """
@@ -15,10 +15,9 @@ import unicorn
 from unicorn import arm_const
 from unicorn.unicorn_py3.unicorn import uclib
 
-from host.build.cache import cached
-from host.build.toolchain import LIBRARY_SUFFIX, build_library
-from host.targets.boards import FLASH_ADDRESS, FLASH_BYTES
-from host.virtual.timing import Instruction
+from host.build.toolchain import load_library
+from host.targets.chips import FLASH_ADDRESS
+from model.compiler.cortex_m4.timing import Instruction
 
 HOOKS = Path(__file__).with_suffix(".c")
 
@@ -35,6 +34,7 @@ class _Settings(ctypes.Structure):
         ("execution_register", ctypes.c_int32),
         ("pc_register", ctypes.c_int32),
         ("wait_states", ctypes.c_int32),
+        ("flash_bytes", ctypes.c_uint32),
         ("cycles_at", ctypes.POINTER(ctypes.c_uint8)),
         ("size_at", ctypes.POINTER(ctypes.c_uint8)),
         ("overlaps_at", ctypes.POINTER(ctypes.c_uint8)),
@@ -61,8 +61,9 @@ class CycleCounter:
             arm_const.UC_ARM_REG_EPSR,
         )
         settings.pc_register, settings.wait_states = arm_const.UC_ARM_REG_PC, wait_states
+        settings.flash_bytes = len(flash_image)
         settings.cycles_at, settings.size_at, settings.overlaps_at = (
-            (ctypes.c_uint8 * (FLASH_BYTES // 2))() for _ in range(3)
+            (ctypes.c_uint8 * (len(flash_image) // 2 + 1))() for _ in range(3)
         )
         self._add_hook(unicorn.UC_HOOK_BLOCK, hooks.counter_on_block)
         if not rough:
@@ -102,5 +103,4 @@ class CycleCounter:
 
 @cache
 def _hooks() -> ctypes.CDLL:
-    folder = cached("cycles", [HOOKS], lambda work: build_library([HOOKS], work / "cycles"))
-    return ctypes.CDLL(str(folder / f"cycles{LIBRARY_SUFFIX}"))
+    return load_library(HOOKS)

@@ -39,11 +39,17 @@ class Goal:
     enough_bytes: int
     """Tensors are split into bands only while they take more than this."""
     band_counts: tuple[int, ...]
+    slack: float
+    """Fewer bands are better if they take at most this many times the least RAM."""
     scratch_bytes: int
-    """How far kernels may raise the RAM above what the tensors take."""
+    scratch_share: float
+    """Kernels may raise the RAM above what the tensors take by so many bytes, or by this share if more."""
 
 
-GOALS = {"time": Goal(48 << 10, (2, 3, 4, 6, 8), 22 << 10), "ram": Goal(0, (2, 4, 8), 6 << 10)}
+GOALS = {
+    "time": Goal(48 << 10, (2, 3, 4, 6, 8), slack=1.15, scratch_bytes=29 << 10, scratch_share=0.44),
+    "ram": Goal(0, (2, 4, 8), slack=1.04, scratch_bytes=6 << 10, scratch_share=0),
+}
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ def compile_model(
         inputs: Sequence[Tensor] = [graph.inputs[0].like(graph.inputs[0].shape)]
         outputs, permanent = streamed.outputs, [*streamed.state, inputs[0].buffer]
     else:
-        graph = split_into_bands(graph, goal.enough_bytes, goal.band_counts)
+        graph = split_into_bands(graph, goal.enough_bytes, goal.band_counts, goal.slack)
         stateful = keep_state(graph, original.initial_state)
         phases = {"layers": stateful.graph.layers, **({"reset": stateful.reset} if stateful.reset else {})}
         inputs, outputs, permanent = stateful.graph.inputs, stateful.graph.outputs, stateful.buffers
@@ -166,7 +172,7 @@ def _lower(
     """Place the tensors, let each layer's kernel use the space left around them, then place that too."""
     uses = [graph.inputs, *((*layer.inputs, layer.output) for layer in graph.layers), graph.outputs]
     tensors = memory.plan(memory.lifetimes(uses, permanent), {})
-    steps, end = {}, tensors.nbytes + goal.scratch_bytes
+    steps, end = {}, tensors.nbytes + max(goal.scratch_bytes, int(tensors.nbytes * goal.scratch_share))
     if limits:
         end = min(end, limits.ram_bytes - API_RAM_BYTES - 4 * memory.ALIGNMENT)
         weights = {

@@ -4,7 +4,6 @@ Every address is known relative to a pointer at compile time. A `Pointer` rememb
 really points, so a kernel names the offsets it wants and the additions in between are worked out here.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.compiler.calls import Routine
+from model.compiler.cortex_m4.schedule import aligned, line_bytes, without_stalls
 from model.compiler.graph import Array
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
@@ -19,10 +19,9 @@ SAVED = "r4-r11"
 SAVED_BYTES, FPU_SAVED_BYTES = 36, 64
 # The STM32L4 caches 1 KiB of code. A longer loop waits for flash on every pass.
 CACHE_BYTES, LINE_BYTES = 1024, 8
-# Instructions with a two-byte encoding.
-SHORT_REACH = 124
-SHORT_ACCESS = re.compile(r"(ldr|str) r[0-7], \[(?P<base>r[0-7]|sp), #(?P<offset>\d+)\]")
-SHORT_OTHER = re.compile(r"(subs|cmp) r[0-7], #1|(mov|cmp) \w+, \w+")
+# Of a 16-bit load, of a 32-bit load or store, and of the constant in an ADDW.
+SHORT_REACH, LONG_REACH = 124, 4095
+OFFSETS = range(-255, LONG_REACH + 1)
 
 Operand = str | int
 Offsets = tuple[int, ...]
@@ -80,7 +79,8 @@ class Assembler:
         if needs_fpu:
             self.emit("vpop", "{s16-s31}")
         self.emit("pop", f"{{{SAVED}, pc}}")
-        return Routine(self.name, "\n".join(self.lines), needs_fpu, code_bytes(self.lines))
+        lines = aligned(without_stalls(self.lines))
+        return Routine(self.name, "\n".join(lines), needs_fpu, sum(map(line_bytes, lines)))
 
     def emit(self, mnemonic: str, *operands: Operand) -> None:
         self.lines.append(f"{mnemonic} {', '.join(map(spelled, operands))}")
@@ -89,6 +89,10 @@ class Assembler:
         """A new local label, to branch to as `Nb` or `Nf` and to `place`."""
         self._labels += 1
         return self._labels
+
+    def branch(self, condition: str, target: str) -> None:
+        """Always in 32 bits, so that the place of every instruction is known."""
+        self.emit(f"b{condition}.w", target)
 
     def place(self, label: int) -> None:
         self.lines.append(f"{label}:")
@@ -106,9 +110,9 @@ class Assembler:
         """Leaves the flags alone, and needs no other register."""
         mnemonic, rest = "add" if amount > 0 else "sub", abs(amount)
         while rest:
-            low_bits = 0 if rest < 4096 else rest.bit_length() - 8
+            low_bits = 0 if rest <= LONG_REACH else rest.bit_length() - 8
             part = rest >> low_bits << low_bits
-            self.emit(mnemonic + "w" * (255 < part < 4096), register, register, part)
+            self.emit(mnemonic + "w" * (255 < part <= LONG_REACH), register, register, part)
             rest -= part
 
     def reserve(self, nbytes: int) -> int:
@@ -131,14 +135,14 @@ class Assembler:
     def release(self, *registers: str) -> None:
         self.free = [register for register in REGISTERS if register in self.free or register in registers]
 
-    def derive(self, pointer: Pointer, offset: int = 0, rest: int = 0) -> Pointer:
+    def derive(self, pointer: Pointer, offset: int = 0) -> Pointer:
         """A new pointer, whose offset 0 is this offset of another."""
-        derived, register = Pointer(self.reserve(4), at=rest, rest=rest), self.free[0]
+        derived, register = Pointer(self.reserve(4)), self.free[0]
         if pointer.register:
             self.emit("mov", register, pointer.register)
         else:
             self.emit("ldr", register, f"[sp, #{pointer.slot}]")
-        self.add(register, offset + rest - pointer.at)
+        self.add(register, offset - pointer.at)
         self.emit("str", register, f"[sp, #{derived.slot}]")
         self._pointers.append(derived)
         return derived
@@ -174,9 +178,13 @@ class Assembler:
         self._move(pointer, offset - pointer.at)
         pointer.at = offset
 
-    def address(self, pointer: Pointer, offset: int, reach: range = range(-255, 4096)) -> str:
+    def reach(self, pointer: Pointer, offset: int, reach: range) -> None:
+        """Move the pointer to the offset, unless that is within reach."""
         if offset - pointer.at not in reach:
             self.seek(pointer, offset)
+
+    def address(self, pointer: Pointer, offset: int, reach: range = OFFSETS) -> str:
+        self.reach(pointer, offset, reach)
         return f"[{pointer.register}, #{offset - pointer.at}]"
 
     def _move(self, pointer: Pointer, amount: int) -> None:
@@ -205,7 +213,11 @@ class Assembler:
         origins = {pointer: pointer.at for pointer in self._pointers}
         # Where a pointer in a register can tell the end, there is no count to store on every pass.
         guide = next(
-            (p for p, stride in strides.items() if p.register and 0 < count * stride < 4096 and not back),
+            (
+                p
+                for p, stride in strides.items()
+                if p.register and 0 < count * stride <= LONG_REACH and not back
+            ),
             None,
         )
         if guide:
@@ -223,15 +235,15 @@ class Assembler:
         self.emit("ldr", counter, f"[sp, #{slot}]")
         self.emit(*(("cmp", counter, str(guide.register)) if guide else ("subs", counter, 1)))
         if not back:
-            self.emit("bne", f"{top}b")
+            self.branch("ne", f"{top}b")
             return
         done = self.label()
         self.emit("cmp", counter, 1)
-        self.emit("bgt", f"{top}b")
-        self.emit("blt", f"{done}f")
+        self.branch("gt", f"{top}b")
+        self.branch("lt", f"{done}f")
         for pointer, amount in back.items():
             self._move(pointer, -amount)
-        self.emit("b", f"{top}b")
+        self.branch("", f"{top}b")
         self.place(done)
 
     @contextmanager
@@ -245,7 +257,7 @@ class Assembler:
             self.seek(pointer, origin + strides.get(pointer, 0))
         self.emit("ldr", counter, f"[sp, #{end.slot}]")
         self.emit("cmp", str(guide.register), counter)
-        self.emit("blo", f"{top}b")
+        self.branch("lo", f"{top}b")
 
     @contextmanager
     def tiles(
@@ -311,15 +323,8 @@ def pointers_of(places: Sequence[tuple[Pointer, int]]) -> list[Pointer]:
 
 
 def code_bytes(lines: Sequence[str]) -> int:
-    """An upper bound, which is exact for the instructions that kernels repeat."""
-
-    def size(line: str) -> int:
-        access = SHORT_ACCESS.fullmatch(line)
-        if access and int(access["offset"]) % 4 == 0:
-            return 2 if int(access["offset"]) <= (1020 if access["base"] == "sp" else SHORT_REACH) else 4
-        return 0 if line.endswith(":") else 2 if SHORT_OTHER.fullmatch(line) else 4
-
-    return sum(map(size, lines))
+    """To within a halfword, which depends on where they start."""
+    return sum(map(line_bytes, aligned(lines)))
 
 
 def tile_starts(total: int, size: int) -> list[int]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from model.compiler.cortex_m4.assembler import Assembler, Operand, Pointer, Unsuited
+from model.compiler.cortex_m4.schedule import share_no_register
 
 
 class Value:
@@ -90,6 +91,7 @@ class Block:
         self._instructions.append(_Instruction(mnemonic, None, (value,), (pointer, offset)))
 
     def write(self) -> None:
+        self._drop_unused()
         free = list(self.asm.free)
         stays = self._stays(len(free) + len(self._given))
         self._gather_loads(stays, len(free) + len(self._given))
@@ -98,11 +100,13 @@ class Block:
             spent[stay.last].append(stay.value)
             if isinstance(stay.value, Load):
                 loads[stay.first].append(stay.value)
-        registers = dict(self._given)
+        registers, stores = dict(self._given), range(0)
         for index, instruction in enumerate(self._instructions):
             for load in loads[index]:
                 registers[load] = free.pop(0)
                 self.asm.emit(load.mnemonic, registers[load], self.asm.address(load.pointer, load.offset))
+            if loads[index] and stores:
+                self._delay_stores(stores)
             operands = [registers[item] if isinstance(item, Value) else item for item in instruction.operands]
             # Low registers go first, to loads, which then have a short encoding.
             free = sorted([*free, *(registers.pop(value) for value in spent[index])], key=_register_number)
@@ -114,6 +118,27 @@ class Block:
             if instruction.target:
                 operands.append(self.asm.address(*instruction.target))
             self.asm.emit(instruction.mnemonic, *operands)
+            end = len(self.asm.lines)
+            joins = stores and stores.stop == end - 1 and not loads[index]
+            stores = range(stores.start if joins else end - 1, end) if instruction.target else range(0)
+
+    def _delay_stores(self, stores: range) -> None:
+        """A load waits a cycle for a store just before it, so these lines go after the run if they can."""
+        lines = self.asm.lines
+        delayed, run = lines[stores.start : stores.stop], lines[stores.stop :]
+        if all(share_no_register(store, load) for store in delayed for load in run):
+            lines[stores.start :] = run + delayed
+
+    def _drop_unused(self) -> None:
+        """An instruction that sets the flags stays if the next one does."""
+        needed, kept, kept_next = set[Value](), [], False
+        for instruction in reversed(self._instructions):
+            sets_flags = instruction.mnemonic in ("subs", "lsrs")
+            kept_next = not instruction.result or instruction.result in needed or (sets_flags and kept_next)
+            if kept_next:
+                kept.append(instruction)
+                needed.update(instruction.sources)
+        self._instructions = kept[::-1]
 
     def _stays(self, registers: int) -> list[_Stay]:
         """When there is no room, the loaded value that is needed last leaves."""

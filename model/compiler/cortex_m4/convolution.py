@@ -5,10 +5,12 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import depthwise, direct, dot, packed, sparse
+from model.compiler.cortex_m4 import depthwise, depthwise_direct, direct, dot, packed, sparse
+from model.compiler.cortex_m4.fitted_rescale import with_raised_weights
 from model.compiler.cortex_m4.packed_layout import Layout, layouts
 from model.compiler.graph import Axis, Origin
 from model.compiler.operators.convolution import Convolution
+from model.compiler.operators.depthwise import Depthwise
 
 # Up to about this many, the weights of a channel stay in registers.
 FEW_TAPS = 12
@@ -27,12 +29,11 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
         positions = math.prod(layer.output.shape[:2])
         source = layer.input.reshaped(-1, 1, layer.input.shape[2]).rows(0, positions)
         layer = replace(layer, inputs=(source,), output=layer.output.reshaped(positions, 1, -1))
-    if sparse.suits(layer):
-        return sparse.multiply(layer)
-    plans: list[Layout | direct.Direct | dot.Dot | depthwise.Plan] = [
+    plans: list[Layout | direct.Direct | dot.Dot | sparse.Sparse | depthwise.Plan] = [
         *layouts(layer, scratch_bytes),
         *direct.plans(layer, scratch_bytes),
         *dot.plans(layer, scratch_bytes),
+        *sparse.plans(layer, scratch_bytes),
     ]
     if _suits_planes(layer):
         plans.append(depthwise.Plan.best(_as_one_channel(layer), scratch_bytes))
@@ -47,8 +48,19 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
             return direct.convolve(plan)
         case dot.Dot():
             return dot.convolve(plan)
+        case sparse.Sparse():
+            return sparse.convolve(plan)
         case depthwise.Plan():
-            return depthwise.convolve(plan)
+            return depthwise.convolve(plan, *with_raised_weights(plan.layer))
+
+
+def convolve_depthwise(layer: Depthwise, scratch_bytes: int) -> list[Call]:
+    rescale, weights = with_raised_weights(layer)
+    in_planes = depthwise.Plan.best(layer, scratch_bytes)
+    plan = min(depthwise_direct.plans(layer, rescale, weights), key=lambda plan: plan.cycles, default=None)
+    if plan and plan.cycles < in_planes.cycles:
+        return depthwise_direct.convolve(plan)
+    return depthwise.convolve(in_planes, rescale, weights)
 
 
 def _suits_planes(layer: Convolution) -> bool:

@@ -166,14 +166,11 @@ def _sweeps(planes: Planes) -> list[Sweep]:
     return [Sweep(planes, first, step) for first in range(min(step, planes.lines))]
 
 
-def convolve(plan: Plan) -> list[Call]:
+def convolve(plan: Plan, rescale: Rescale, weights: Array) -> list[Call]:
+    """With the rescaling and the weights of `with_raised_weights`."""
     layer = plan.layer
     if layer.taps > MAX_TAPS:
         raise Unsuited
-    rescale, weights = Rescale.of_layer(layer), layer.weights[..., 0].astype(np.int64)
-    raised = weights * rescale.columns["gain"][:, None, None]
-    if raised.min() >= -(2**15) and raised.max() < 2**15:
-        rescale, weights = rescale.after_gain(), raised
     halfwords = [
         _halfwords(sweep, weights.swapaxes(1, 2) if plan.paired else weights)
         for sweep in _sweeps(plan.planes)
@@ -297,10 +294,15 @@ def _outputs(
         word = block.load(words, word_row * planes.row_bytes + 4 * column)
         weights = block.load(frame, record + rescale.record_bytes + halfword // 2 * 4)
         kind = "d" if len(product.halves) == 2 else "bt"[product.halves[0]] + "bt"[halfword % 2]
-        if place in sums or "gain" not in rescale.columns:
-            sums[place] = block.op(f"smla{kind}", word, weights, sums.get(place) or constant("bias"))
-        else:
-            sums[place] = block.op("smuad" if kind == "d" else f"smul{kind}", word, weights)
+        start = sums.get(place) or (None if "gain" in rescale.columns else constant("bias"))
+        sums[place] = multiply_add(block, kind, word, weights, start)
         done[place] += 1
         if done[place] == len(sweep.products):
             yield place, rescale.emit(block, [sums.pop(place)], constant)[0]
+
+
+def multiply_add(block: Block, kind: str, inputs: Value, weights: Value, start: Value | None) -> Value:
+    """Of both halves for the kind "d", or else of the halves that it names, such as "bt"."""
+    if start:
+        return block.op(f"smla{kind}", inputs, weights, start)
+    return block.op("smuad" if kind == "d" else f"smul{kind}", inputs, weights)

@@ -11,7 +11,7 @@ six products. Fields may run into each other on the way, as the arithmetic is ex
 Only each finished product must fit its field.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from model.compiler.cortex_m4.assembler import Pointer
@@ -22,8 +22,8 @@ FIELD_BITS = 21
 FIELD_MIDDLE = 1 << (FIELD_BITS - 1)
 # Where the top field starts in the high word, and so where a field lies when it is taken out raised.
 HIGH_BIT = 2 * FIELD_BITS - 32
-# The lanes in each of a step's two words: two pairs, or a chain.
-WORDS = {4: ((0, 1), (2, 3)), 3: ((0, 1), (1, 2))}
+# The lanes in each of a step's two words: two pairs, a chain, or one pair that is all there is.
+WORDS = {2: ((0, 1),), 4: ((0, 1), (2, 3)), 3: ((0, 1), (1, 2))}
 
 
 def pack(
@@ -32,7 +32,7 @@ def pack(
     combinations: Sequence[Combination],
     targets: Sequence[tuple[Pointer, int]],
 ) -> None:
-    """Store one step's two words for each phase. `lanes` holds the neighbouring bytes that phases combine."""
+    """Store one step's words for each phase. `lanes` holds the neighbouring bytes that phases combine."""
     phases = sorted(zip(combinations, targets, strict=True), key=lambda phase: max(phase[0]))
     for word, (low, high) in enumerate(WORDS[len(lanes)]):
         known: dict[tuple[tuple[int, int], ...], Value] = {}
@@ -64,10 +64,14 @@ class Format:
     """Whether products take only half a field, so that the two in the middle never reach the top."""
 
 
-def unpack(
-    block: Block, sums: Sequence[Value], form: Format, totals: Sequence[Sequence[Value]] = ()
-) -> list[list[Value]]:
-    """The six products in two 64-bit sums, by index in the pair, then in the chain, plus any totals."""
+def unpack(block: Block, sums: Sequence[Value], form: Format) -> list[list[Value]]:
+    """The six products in two 64-bit sums, by index in the pair, then in the chain."""
+    found = {(pair, link): product for pair, link, product in products(block, sums, form)}
+    return [[found[pair, link] for link in range(3)] for pair in range(2)]
+
+
+def products(block: Block, sums: Sequence[Value], form: Format) -> Iterator[tuple[int, int, Value]]:
+    """Each with its two indices, as soon as it is known."""
     position = HIGH_BIT * form.raised
 
     def field(word: Value, first_bit: int) -> Value:
@@ -76,9 +80,6 @@ def unpack(
             return block.op("ubfx", word, first_bit, min(FIELD_BITS, 32 - first_bit))
         shift = f"lsl #{position - first_bit}" if first_bit <= position else f"lsr #{first_bit - position}"
         return block.op("and", block.constant(((1 << FIELD_BITS) - 1) << position), word, shift)
-
-    def total(product: Value, pair: int, link: int) -> Value:
-        return block.op("add", product, totals[pair][link]) if totals else product
 
     def middle_without(other: Value, low: Value, high: Value) -> tuple[Value, Value, Value]:
         """The middle field's own product, and the sum's words with their outer fields intact."""
@@ -90,7 +91,9 @@ def unpack(
 
     pb = field(sums[2], 0)
     qa, low, high = middle_without(pb, *sums[:2])
-    pb, qa, pa, qb = total(pb, 0, 1), total(qa, 1, 0), total(field(low, 0), 0, 0), field(high, HIGH_BIT)
+    yield from ((0, 1, pb), (1, 0, qa))
+    yield 0, 0, field(low, 0)
+    qb = field(high, HIGH_BIT)
     pc, _, high = middle_without(qb, *sums[2:])
-    qb, pc = total(qb, 1, 1), total(pc, 0, 2)
-    return [[pa, pb, pc], [qa, qb, total(field(high, HIGH_BIT), 1, 2)]]
+    yield from ((1, 1, qb), (0, 2, pc))
+    yield 1, 2, field(high, HIGH_BIT)

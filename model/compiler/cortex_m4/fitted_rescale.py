@@ -9,11 +9,17 @@ place the line; a small nudge to the sum's starting value makes up the rest.
 import numpy as np
 
 from model.compiler.cortex_m4.rescale import MAX_SHARED_SHIFT, Rescale
+from model.compiler.fixed_point import INT32_MAX
 from model.compiler.graph import Array
 from model.compiler.operators.convolution import Weighted
 
 NUDGES = 128
 UNBOUNDED = 3 << 61
+# To try in turn. Any weight times any of them fits a halfword.
+GAINS = range(256, 224, -1)
+# No step lies further than this from where exact arithmetic would put it: the first rounding moves it by
+# under one sum, and the mantissa's by under two.
+ROUNDING_SUMS = 7
 
 
 def fit(layer: Weighted, excess: int, position: int) -> tuple[Rescale, Array] | None:
@@ -54,9 +60,53 @@ def fit(layer: Weighted, excess: int, position: int) -> tuple[Rescale, Array] | 
     return Rescale({"mantissa": mantissas, "addend": addends}, shift, layer.output.zero_point), nudges
 
 
+def with_raised_weights(layer: Weighted) -> tuple[Rescale, Array]:
+    """For a layer of depth 1. As halfwords, its weights take the rescaling's gain if they have room."""
+    exact, weights = Rescale.of_layer(layer), layer.weights[..., 0].astype(np.int64)
+    rescale = (None if "tie" in exact.columns else _fit_gains(layer)) or exact
+    raised = weights * rescale.columns["gain"][:, None, None]
+    return (
+        (rescale.after_gain(), raised)
+        if raised.min() >= -(2**15) and raised.max() < 2**15
+        else (exact, weights)
+    )
+
+
+def _fit_gains(layer: Weighted) -> Rescale | None:
+    """One with no addend, which spares a register. The gain makes the bias fine enough to place the line."""
+    shift = int(np.log2(GAINS[-1] / layer.factors.max())) - 1
+    if not 1 <= shift <= MAX_SHARED_SHIFT:
+        return None
+    levels = np.arange(int(layer.low) + 1, int(layer.high) + 1)[:, None]
+    least, greatest = layer.sum_limits()
+    steps = _first_sums_reaching(layer, levels, least, greatest)
+    gains, biases, mantissas = (np.zeros(len(least), np.int64) for _ in range(3))
+    for gain in GAINS:
+        left = np.flatnonzero(gains == 0)
+        mantissa = (
+            np.round(layer.factors[left] * 2.0 ** (32 + shift) / gain).astype(np.int64).clip(1, INT32_MAX)
+        )
+        on_step = -(-(levels << (32 + shift)) // mantissa) - steps[:, left] * gain
+        lowest = on_step.max(axis=0, where=steps[:, left] <= greatest[left], initial=-UNBOUNDED)
+        limit = on_step.min(axis=0, where=steps[:, left] > least[left], initial=UNBOUNDED) + gain
+        bias = np.where(lowest > -UNBOUNDED, lowest, limit - 1)
+        in_range = (least[left] * gain + bias > -INT32_MAX) & (greatest[left] * gain + bias < INT32_MAX)
+        fits = (bias < limit) & in_range
+        gains[left[fits]], biases[left[fits]], mantissas[left[fits]] = gain, bias[fits], mantissa[fits]
+        if gains.all():
+            columns = {"gain": gains, "bias": layer.raw_bias() * gains + biases, "mantissa": mantissas}
+            return Rescale(columns, shift, layer.output.zero_point)
+    return None
+
+
 def _first_sums_reaching(layer: Weighted, levels: Array, least: Array, greatest: Array) -> Array:
     """Levels × channels, by bisection. A level that is never reached gets greatest + 1."""
-    low, high = (np.tile(bound, (len(levels), 1)) for bound in (least, greatest + 1))
+    with np.errstate(divide="ignore", over="ignore"):
+        unrounded = (levels - layer.output.zero_point - 0.5) / layer.factors
+    low, high = (
+        (unrounded + margin).clip(least, greatest + 1).astype(np.int64)
+        for margin in (-ROUNDING_SUMS, ROUNDING_SUMS)
+    )
     while (low < high).any():
         middle = (low + high) >> 1
         reached = (layer.rescaled(middle) >= levels) | (middle == high)

@@ -7,7 +7,7 @@ many windows cover it, and any kernel size, stride and dilation is only a matter
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ from model.compiler.calls import Call, Routine
 from model.compiler.cortex_m4 import fields
 from model.compiler.cortex_m4.assembler import (
     CACHE_BYTES,
+    LONG_REACH,
     REGISTERS,
     SHORT_REACH,
     Assembler,
@@ -26,34 +27,49 @@ from model.compiler.cortex_m4.assembler import (
 )
 from model.compiler.cortex_m4.block import Block, Value, straight
 from model.compiler.cortex_m4.movement import copy_to_frame
-from model.compiler.cortex_m4.packed_layout import STEP_BYTES, TILE_BYTES, Layout
+from model.compiler.cortex_m4.packed_layout import STEP_BYTES, TILE_BYTES, TILE_OUTPUTS, Layout
 from model.compiler.cortex_m4.packed_weights import STARTING_BYTES, Records, make_resident, pack_group
+from model.compiler.cortex_m4.slices import TOTAL_BYTES, Slice, totals_of
 from model.compiler.cortex_m4.staging import staged
 from model.compiler.graph import Tensor
 from model.compiler.operators.rearrange import merge_loops, strides_of
 
 SUMS = REGISTERS[6:]
 SUM_LIST = "{r6-r12, lr}"
-# A step takes 24 bytes of code.
-MOST_STEPS = CACHE_BYTES // 24
+STEP_CODE_BYTES = 24
+MOST_STEPS = CACHE_BYTES // STEP_CODE_BYTES
+# In a pass of the loop that packs inputs, and how far a lane or phase may lie from its pointer to allow it.
+PACKED_STEPS = 16
+LANE_REACH = LONG_REACH - PACKED_STEPS * STEP_BYTES
+MOST_PHASE_POINTERS = 3
+# The unpacking of so many chunks fits the cache.
+UNPACKED_CHUNKS = 3
+FEWEST_STEPS_IN_A_RUN = 4
 
 
 def convolve(layout: Layout) -> list[Call]:
-    layer, records = layout.layer, Records.of(layout)
+    layer, records, slices = layout.layer, Records.of(layout), layout.slices
     calls = [make_resident(layout, records)] if layout.resident else []
-    weights = calls[0].arguments[-1] if layout.resident else records.tensor
-    rows, routines = layer.output.shape[0], dict[tuple[int, int], Routine]()
+    tables = [calls[0].arguments[-1]] if layout.resident else records.tables
+    rows, routines = layer.output.shape[0], dict[Hashable, Routine]()
     for start in range(0, rows, layout.band_rows):
         part = layout if start + layout.band_rows < rows else layout.last_band
         stop = min(start + part.band_rows, rows)
-        padding, band = staged(layer.band(stop - part.band_rows, stop), layer.input.zero_point)
-        shape = part.band_rows, band.input.shape[1]
-        if shape not in routines:
-            routines[shape] = _Writer(part, records, band.input, weights.row_bytes).write()
-        scratch = Tensor.empty(
-            [part.input_bytes + part.sum_bytes + part.weight_bytes * (not part.resident)], np.int8
+        scratch = Tensor.empty([part.working_bytes], np.int8)
+        padding, band = staged(
+            layer.band(stop - part.band_rows, stop),
+            layer.input.zero_point,
+            scratch.span(part.staging_offset, scratch.nbytes),
         )
-        calls += [*padding, Call(routines[shape], (band.input, band.output, weights, scratch))]
+        calls += padding
+        totals = totals_of(slices, part.totals)
+        for piece, table in zip(slices, tables, strict=True):
+            kind = part.band_rows, band.input.shape[1], len(piece.channels), piece.is_first, piece.is_last
+            if kind not in routines:
+                routines[kind] = _Writer(part, piece, records, band.input, table.row_bytes).write()
+            calls.append(
+                Call(routines[kind], (piece.of_image(band.input), band.output, table, scratch, *totals))
+            )
     return calls
 
 
@@ -69,38 +85,61 @@ class _Tile:
 
 
 class _Writer:
-    """The routine for one band: pack its inputs, then sweep over them for each group of channels."""
+    """For one slice of one band: pack its inputs, then sweep over them for each group of channels."""
 
-    def __init__(self, layout: Layout, records: Records, image: Tensor, record_bytes: int) -> None:
+    def __init__(
+        self, layout: Layout, piece: Slice, records: Records, image: Tensor, record_bytes: int
+    ) -> None:
         self.layout, self.records, self.record_bytes = layout, records, record_bytes
-        self.asm = Assembler("convolution", 4)
-        self.image, self.output, self.record, self.scratch = self.asm.arguments
+        self.piece, self.chunks = piece, layout.chunks_in(piece)
+        self.asm = Assembler("convolution", 4 if piece.is_whole else 5)
+        self.image, self.output, self.record, self.scratch, *self.totals = self.asm.arguments
         self.image_strides, self.output_strides = strides_of(image), strides_of(layout.layer.output)
+        self.output_column = layout.abreast * self.output_strides[1 - layout.major]
         self.constants = self.asm.reserve(records.constant_bytes)
         self.pass_bytes = layout.steps * STEP_BYTES
-        in_scratch = self.scratch, layout.input_bytes + layout.sum_bytes
-        self.weights = (self.record, records.constant_bytes) if layout.resident else in_scratch
+        self.width = min(layout.group, layout.layer.output.shape[2])
+        """The channels of the group that is being written."""
 
     def write(self) -> Routine:
-        layout, asm, constant_bytes = self.layout, self.asm, self.records.constant_bytes
+        layout, asm = self.layout, self.asm
+        channels = layout.layer.output.shape[2] - layout.has_lone_channel
         self.pack_inputs()
-        with asm.tiles(
-            layout.layer.output.shape[2], layout.group, {self.output: 1}, {self.record: self.record_bytes}
-        ):
-            with asm.using(self.record):
-                copy_to_frame(asm, self.record, self.constants, range(0, constant_bytes, 4))
-            if not layout.resident:
-                pack_group(asm, layout, asm.derive(self.record, constant_bytes), asm.derive(*self.weights))
-            if layout.scheme.shared:
-                self.sweep(0, 1, False, self.shared_phases)
-            self.sweep(len(layout.scheme.shared), layout.scheme.outputs, layout.chunks == 1, self.own_phases)
-            if layout.chunks > 1:
-                self.sweep_chunks()
+        group_totals = TOTAL_BYTES * layout.totals // layout.groups
+        steps = {self.record: self.record_bytes} | dict.fromkeys(self.totals, group_totals)
+        with asm.tiles(channels, layout.group, {self.output: 1}, steps):
+            self.write_group()
+        if layout.has_lone_channel:
+            self.output, self.width = asm.derive(self.output, channels), 1
+            self.record, *self.totals = (
+                asm.derive(pointer, (layout.groups - 1) * step) for pointer, step in steps.items()
+            )
+            self.write_group()
         return asm.routine()
+
+    def write_group(self) -> None:
+        layout, asm, constant_bytes = self.layout, self.asm, self.records.constant_bytes
+        with asm.using(self.record):
+            copy_to_frame(asm, self.record, self.constants, range(0, constant_bytes, 4))
+        if not layout.resident:
+            pack_group(
+                asm, layout, self.chunks, asm.derive(self.record, constant_bytes), self.packed_weights(0)
+            )
+        if layout.scheme.shared:
+            self.sweep(0, 1, False, self.shared_phases)
+        self.sweep(len(layout.scheme.shared), layout.scheme.outputs, layout.chunks == 1, self.own_phases)
+        if layout.chunks > 1:
+            self.sweep_chunks()
+
+    def packed_weights(self, phase: int) -> Pointer:
+        layout, offset = self.layout, phase * self.pass_bytes
+        if layout.resident:
+            return self.asm.derive(self.record, self.records.constant_bytes + offset)
+        return self.asm.derive(self.scratch, layout.input_bytes + layout.sum_bytes + offset)
 
     def pack_inputs(self) -> None:
         layout, asm, scheme = self.layout, self.asm, self.layout.scheme
-        layer, (major, minor) = layout.layer, layout.extents
+        layer, (major, minor), step_bytes = layout.layer, layout.extents, layout.input_step_bytes
         line = self.image_strides[layout.major] * major.pitch
         column = self.image_strides[1 - layout.major] * minor.pitch
         combinations = [inputs for inputs, _ in scheme.phases]
@@ -110,15 +149,17 @@ class _Writer:
             + first * layer.columns.stride * self.image_strides[1]
             for row, first in layout.lane_origins()
         ]
-        places = asm.derive_near(self.image, starts, 4000 - (span - 1) * line)
+        places = asm.derive_near(self.image, starts, LANE_REACH - (span - 1) * line)
         phase_starts = range(0, layout.line_bytes, layout.phase_bytes)
-        phases = asm.derive_near(self.scratch, phase_starts, max(3900, layout.line_bytes // 3))
+        phases = asm.derive_near(
+            self.scratch, phase_starts, max(LANE_REACH, layout.line_bytes // MOST_PHASE_POINTERS)
+        )
         sources, targets = pointers_of(places), pointers_of(phases)
         loops = merge_loops(
             (layout.packed_lines, minor.inputs, layout.depth),
             *[(line * (scheme.outputs * major.axis.stride if scheme.shared else 1), column, 1)]
             * len(sources),
-            *[(layout.line_bytes, layout.depth * STEP_BYTES, STEP_BYTES)] * len(targets),
+            *[(layout.line_bytes, layout.depth * step_bytes, step_bytes)] * len(targets),
         )
 
         def pack(passes: list[Offsets]) -> None:
@@ -136,22 +177,22 @@ class _Writer:
                     )
 
         chunks = dict.fromkeys(sources, 1), dict.fromkeys(targets, layout.packed_lines * layout.line_bytes)
-        with asm.using(*sources, *targets), asm.tiles(layer.input.shape[2], layout.depth, *chunks):
+        with asm.using(*sources, *targets), asm.tiles(len(self.piece.channels), layout.depth, *chunks):
             asm.within_cache(
-                lambda unroll: asm.nest(loops, (*sources, *targets), unroll, pack), 16 // layout.phases + 1
+                lambda unroll: asm.nest(loops, (*sources, *targets), unroll, pack),
+                PACKED_STEPS * layout.abreast // layout.phases + 1,
             )
 
     def sweep(self, phase: int, outputs: int, finishes: bool, body: Callable[[_Tile], None]) -> None:
         """Loop over every chunk and tile from `phase`, taking this many of the scheme's outputs in turn."""
         layout, asm, scheme = self.layout, self.asm, self.layout.scheme
         (major, minor), own = layout.extents, len(scheme.own[0])
-        # These two rest a word early, so that the last load of a run of steps can move them on for nothing.
-        inputs = asm.derive(self.scratch, phase * layout.phase_bytes, rest=-4)
-        weights = asm.derive(self.weights[0], self.weights[1] + phase * self.pass_bytes, rest=-4)
+        inputs = asm.derive(self.scratch, phase * layout.phase_bytes)
+        weights = self.packed_weights(phase)
         sums, output = asm.derive(self.scratch, layout.input_bytes), asm.derive(self.output)
         line = layout.line_bytes * (1 if scheme.shared else major.axis.stride // major.pitch)
         column = minor.axis.stride // minor.pitch * layout.depth * STEP_BYTES
-        sum_line, output_line = minor.outputs * TILE_BYTES, self.output_strides[layout.major]
+        sum_line, output_line = layout.tile_columns * TILE_BYTES, self.output_strides[layout.major]
         strides = {
             inputs: (layout.packed_lines * layout.line_bytes, line, own * layout.phase_bytes, column),
             weights: (layout.phases * self.pass_bytes, 0, own * self.pass_bytes, 0),
@@ -164,9 +205,9 @@ class _Writer:
                 0,
                 scheme.outputs * output_line,
                 output_line,
-                self.output_strides[1 - layout.major],
+                self.output_column,
             )
-        loops = merge_loops((layout.chunks, layout.tile_lines, outputs, minor.outputs), *strides.values())
+        loops = merge_loops((self.chunks, layout.tile_lines, outputs, layout.tile_columns), *strides.values())
 
         def write(unroll: int) -> None:
             with ExitStack() as stack:
@@ -183,7 +224,7 @@ class _Writer:
     def shared_phases(self, tile: _Tile) -> None:
         """Leave, for each output of the scheme, the sums that its own phases start from."""
         asm, scheme = self.asm, self.layout.scheme
-        second_output = self.layout.extents[1].outputs * TILE_BYTES
+        second_output = self.layout.tile_columns * TILE_BYTES
         self.start_sums()
         if not scheme.halves:
             self.multiply(tile, range(len(scheme.shared)))
@@ -228,29 +269,62 @@ class _Writer:
     def sweep_chunks(self) -> None:
         """Add up the products that each chunk left."""
         layout, asm = self.layout, self.asm
-        major, minor = layout.extents
+        major = layout.extents[0]
         sums, output = asm.derive(self.scratch, layout.input_bytes), asm.derive(self.output)
-        line = {sums: minor.outputs * TILE_BYTES, output: self.output_strides[layout.major]}
-        column = {sums: TILE_BYTES, output: self.output_strides[1 - layout.major]}
-        with (
-            asm.using(sums, output),
-            asm.loop(major.outputs, line),
-            asm.loop(minor.outputs, column),
-            straight(asm) as block,
-        ):
-            for half in range(2):
-                totals: list[list[Value]] = []
-                for chunk in range(layout.chunks):
-                    start = chunk * layout.tiles * TILE_BYTES + 16 * half
-                    words = [block.load(sums, start + 4 * word) for word in range(4)]
-                    totals = fields.unpack(block, words, self.records.form, totals)
-                self.finish(block, half, totals, output)
+        line = {sums: layout.tile_columns * TILE_BYTES, output: self.output_strides[layout.major]}
+        column = {sums: TILE_BYTES, output: self.output_column}
+        totals = [asm.derive(pointer) for pointer in self.totals]
+        line |= dict.fromkeys(totals, layout.tile_columns * TILE_OUTPUTS * TOTAL_BYTES)
+        column |= dict.fromkeys(totals, TILE_OUTPUTS * TOTAL_BYTES)
+
+        def write(unroll: int) -> None:
+            with asm.loop(major.outputs, line), asm.loop(layout.tile_columns, column):
+                for half in range(2):
+                    with asm.holding(*SUMS[-TILE_OUTPUTS // 2 :]) as registers:
+                        self.add_chunks(half, registers, sums, output, totals, unroll)
+
+        with asm.using(sums, output, *totals):
+            asm.within_cache(write, UNPACKED_CHUNKS)
+
+    def add_chunks(
+        self,
+        half: int,
+        held: Sequence[str],
+        sums: Pointer,
+        output: Pointer,
+        totals: list[Pointer],
+        unroll: int,
+    ) -> None:
+        """For one pair of a tile. Its six totals are in `held`, and in `totals` between slices."""
+        asm = self.asm
+        places = {register: TOTAL_BYTES * index for index, register in enumerate(held, half * len(held))}
+        for register, offset in places.items():
+            if self.piece.is_first:
+                asm.emit("mov", register, 0)
+            else:
+                asm.emit("ldr", register, asm.address(totals[0], offset))
+
+        def add(passes: list[Offsets]) -> None:
+            with straight(asm) as block:
+                for (start,) in passes:
+                    words = [block.load(sums, start + half * TILE_BYTES // 2 + 4 * word) for word in range(4)]
+                    for pair, link, product in fields.products(block, words, self.records.form):
+                        block.emit("add", held[3 * pair + link], product)
+
+        asm.nest([(self.chunks, self.layout.tiles * TILE_BYTES)], (sums,), unroll, add)
+        if not self.piece.is_last:
+            for register, offset in places.items():
+                asm.emit("str", register, asm.address(totals[0], offset))
+            return
+        with straight(asm) as block:
+            values = [block.given(register) for register in held]
+            self.finish(block, half, [values[:3], values[3:]], output)
 
     def start_sums(self) -> None:
         """Sums go by pair, then by the chain's word. The record has one for each word of weights."""
         for index, register in enumerate(SUMS):
             pair, link, word = index // 4, index // 2 % 2, index % 2
-            offset = self.constants + 8 * (link if self.layout.lanes == 4 else pair) + 4 * word
+            offset = self.constants + 8 * (link if self.layout.group == 3 else pair) + 4 * word
             self.asm.emit("ldr", register, self.asm.address(self.asm.frame, offset))
 
     def move_sums(self, mnemonic: str, pointer: Pointer, offset: int) -> None:
@@ -261,41 +335,61 @@ class _Writer:
     def multiply(self, tile: _Tile, phases: range) -> None:
         """Add the products of these phases to the sums."""
         layout, asm = self.layout, self.asm
-        major, minor = layout.extents
+        (major, minor), step_bytes = layout.extents, layout.input_step_bytes
         line = layout.line_bytes * (1 if layout.scheme.shared else major.axis.dilation // major.pitch)
-        column = layout.depth * STEP_BYTES
-        loops = merge_loops(
-            (len(phases), layout.tap_groups, minor.axis.size, layout.depth),
-            (layout.phase_bytes, line, minor.axis.dilation // minor.pitch * column, STEP_BYTES),
-            (self.pass_bytes, minor.axis.size * column, column, STEP_BYTES),
-        )
-        pointers = tile.inputs, tile.weights
-        starts = phases.start * layout.phase_bytes, phases.start * self.pass_bytes
-        is_unrolled = len(phases) * layout.steps <= tile.unroll
-
-        def load(register: str, pointer: Pointer, offset: int, is_last: bool) -> None:
-            distance = offset - pointer.at
-            moves = (is_last or distance > SHORT_REACH) and 0 < distance < 256
-            if not moves and not 0 <= distance <= (4095 if is_unrolled and layout.depth < 4 else SHORT_REACH):
-                asm.seek(pointer, offset - 4)
-            asm.emit("ldr", register, asm.address(pointer, offset) + "!" * moves)
-            pointer.at = offset if moves else pointer.at
+        tap_bytes = minor.axis.dilation // minor.pitch * layout.depth * step_bytes
+        # Each is (count, stride in the inputs, stride in the weights).
+        loops = [
+            (len(phases), layout.phase_bytes, self.pass_bytes),
+            (layout.tap_groups, line, self.pass_bytes // layout.tap_groups),
+        ]
+        if layout.abreast > 1:
+            loops += [(layout.depth, step_bytes, minor.axis.size * STEP_BYTES)]
+            taps = [(tap * tap_bytes, index * STEP_BYTES) for index, tap in enumerate(layout.minor_taps)]
+            second_word = minor.axis.stride // minor.pitch * layout.depth * step_bytes
+        else:
+            loops += [
+                (minor.axis.size, tap_bytes, layout.depth * STEP_BYTES),
+                (layout.depth, STEP_BYTES, STEP_BYTES),
+            ]
+            taps, second_word = [(0, 0)], 4
+        # Loads take 16 bits, unless steps are so scattered that each would then need a move of the pointer.
+        is_scattered = len(phases) * layout.steps <= tile.unroll and layout.depth < FEWEST_STEPS_IN_A_RUN
+        input_reach = LONG_REACH if is_scattered or layout.abreast > 1 else SHORT_REACH
+        inputs, weights = tile.inputs, tile.weights
+        words = 1 if self.width == 1 and layout.has_lone_channel else 2
+        inputs.rest, weights.rest = phases.start * layout.phase_bytes, phases.start * self.pass_bytes
 
         def steps(passes: list[Offsets]) -> None:
-            words = asm.free[:2], asm.free[2:]
-            pairs, chain = words if layout.lanes == 4 else words[::-1]
-            for offsets in passes:
-                for registers, pointer, start, offset in zip(words, pointers, starts, offsets, strict=True):
-                    load(registers[0], pointer, start + offset, False)
-                    load(registers[1], pointer, start + offset + 4, offsets is passes[-1])
+            pixels, filters, held = asm.free[:2], asm.free[2:], None
+            for (input_offset, weight_offset), (input_tap, weight_tap) in itertools.product(passes, taps):
+                first, weight = (
+                    inputs.rest + input_offset + input_tap,
+                    weights.rest + weight_offset + weight_tap,
+                )
+                asm.reach(inputs, first, range(max(input_reach - second_word, 0) + 1))
+                asm.reach(weights, weight, range(SHORT_REACH - 4 + 1))
+                if first == held:
+                    pixels.reverse()
+                else:
+                    asm.emit("ldr", pixels[0], asm.address(inputs, first))
+                held = first + second_word
+                asm.emit("ldr", pixels[1], asm.address(inputs, held))
+                for word, register in enumerate(filters[:words]):
+                    asm.emit("ldr", register, asm.address(weights, weight + 4 * word))
+                pairs, chain = (pixels, filters) if layout.group == 3 else (filters, pixels)
                 for index, (pair, link) in enumerate(itertools.product(pairs, chain)):
-                    asm.emit("smlal", SUMS[2 * index], SUMS[2 * index + 1], pair, link)
+                    if filters[1] not in (pair, link) or words > 1:
+                        asm.emit("smlal", SUMS[2 * index], SUMS[2 * index + 1], pair, link)
 
-        with asm.using(tile.weights):
-            for pointer, start in zip(pointers, starts, strict=True):
-                pointer.rest = start - 4
-            asm.nest(loops, pointers, tile.unroll, steps)
-            tile.inputs.rest = tile.weights.rest = -4
+        with asm.using(weights):
+            asm.nest(
+                merge_loops(*zip(*loops, strict=True)),
+                (inputs, weights),
+                max(tile.unroll // len(taps), 1),
+                steps,
+            )
+        inputs.rest = weights.rest = 0
 
     def finish(self, block: Block, half: int, products: list[list[Value]], output: Pointer) -> None:
         """Rescale and store the six products of one pair."""
@@ -304,17 +398,20 @@ class _Writer:
             row * self.output_strides[0] + column * self.output_strides[1]
             for row, column in layout.lane_origins()
         ]
-        if layout.lanes == 4:
+        if layout.abreast > 1:
+            lanes += [lane + self.output_strides[1 - layout.major] for lane in lanes]
+        if layout.group == 3:
             lanes = lanes[2 * half : 2 * half + 2]
             by_channel = dict(enumerate(map(list, zip(*products, strict=True))))
         else:
             by_channel = dict(enumerate(products, start=2 * half))
         stores = []
         for channel, sums in by_channel.items():
+            if channel >= self.width:
+                continue
             record = self.constants + STARTING_BYTES + channel * rescale.record_bytes
             results = rescale.emit(block, sums, rescale.constants(block, self.asm.frame, record))
-            column = min(channel, layout.layer.output.shape[2] - 1)
-            stores += [(lane + column, result) for lane, result in zip(lanes, results, strict=True)]
+            stores += [(lane + channel, result) for lane, result in zip(lanes, results, strict=True)]
         # Lanes that are far apart take a move of the pointer each, so go out along them and back.
         for offset, result in sorted(
             stores, key=lambda store: store[0], reverse=half == 1 and layout.lanes == 3

@@ -8,20 +8,28 @@ from functools import cached_property
 
 import numpy as np
 
-from model.compiler.cortex_m4.assembler import tile_starts
+from model.compiler.cortex_m4.assembler import LONG_REACH, tile_starts
 from model.compiler.cortex_m4.fields import FIELD_MIDDLE
 from model.compiler.cortex_m4.filtering import Scheme, schemes
+from model.compiler.cortex_m4.slices import TOTAL_BYTES, Slice
 from model.compiler.cortex_m4.staging import staged_bytes
 from model.compiler.graph import Array, Axis
 from model.compiler.operators.convolution import Convolution
 
 STEP_BYTES = 8
-TILE_BYTES = 32
+TILE_BYTES, TILE_OUTPUTS = 32, 12
 MAX_CONSTANT_BYTES = 112
 # How many lanes lie along the rows and along the columns.
-GRIDS = ((1, 3), (3, 1), (1, 4), (4, 1), (2, 2))
+GRIDS = ((1, 3), (3, 1), (1, 4), (4, 1), (2, 2), (1, 2), (2, 1))
+# With two lanes, all the taps along the minor axis are unrolled.
+MOST_SLIDING_TAPS = 8
 # A shorter last band takes a routine of its own, about 2 KiB of flash.
 WORTH_A_ROUTINE_CYCLES = 20_000
+# Storing and unpacking a chunk's sums takes as long as this many steps.
+STEPS_FOR_A_CHUNK = 16
+HEIGHTS_TRIED = 3
+# With fewer, code for a lone channel saves too little.
+FEWEST_LONE_TAPS = 64
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Layout:
-    """The output is made in bands of rows. A band is cut into 3 or 4 equal lanes, computed together."""
+    """The output is made in bands of rows. A band is cut into 2 to 4 equal lanes, computed together."""
 
     layer: Convolution
     scheme: Scheme
@@ -54,6 +62,8 @@ class Layout:
     band_rows: int
     chunks: int
     """The input channels are summed in this many chunks, so that no sum outgrows its field."""
+    held_chunks: int
+    """How many of them are packed at once, as a slice."""
     resident: bool
     """Whether all the weights are packed once, and not a group at a time for every band."""
 
@@ -62,13 +72,28 @@ class Layout:
         return self.grid[0] * self.grid[1]
 
     @property
+    def abreast(self) -> int:
+        """The neighbours along the minor axis in a tile. Two share most of their inputs' loads."""
+        return 2 if self.lanes == 2 else 1
+
+    @property
+    def input_step_bytes(self) -> int:
+        return STEP_BYTES // self.abreast
+
+    @property
     def group(self) -> int:
         """How many output channels are computed together."""
-        return 12 // self.lanes
+        return TILE_OUTPUTS // (self.lanes * self.abreast)
+
+    @property
+    def has_lone_channel(self) -> bool:
+        """Whether the last group is one channel, with code of its own that skips the chain's second word."""
+        channels, taps = len(self.layer.weights), self.layer.weights[0].size
+        return bool(self.group == 3 and channels > 3 and channels % 3 == 1 and taps >= FEWEST_LONE_TAPS)
 
     @property
     def weight_format(self) -> tuple[object, ...]:
-        return self.scheme, self.major, self.group
+        return self.scheme, self.major, self.lanes, self.held_chunks
 
     @property
     def groups(self) -> int:
@@ -80,12 +105,23 @@ class Layout:
         return -(-self.layer.input.shape[2] // self.chunks)
 
     @property
+    def slices(self) -> list[Slice]:
+        starts = tile_starts(self.layer.input.shape[2], self.depth)
+        held = [starts[first : first + self.held_chunks] for first in range(0, self.chunks, self.held_chunks)]
+        return [
+            Slice(range(part[0], part[-1] + self.depth), part is held[0], part is held[-1]) for part in held
+        ]
+
+    def chunks_in(self, piece: Slice) -> int:
+        return -(-len(piece.channels) // self.depth)
+
+    @property
     def band_shape(self) -> tuple[int, int]:
         return self.band_rows, self.layer.output.shape[1]
 
     @property
     def row_granule(self) -> int:
-        return self.grid[0] * (self.scheme.outputs if self.major == 0 else 1)
+        return self.grid[0] * (self.scheme.outputs if self.major == 0 else self.abreast)
 
     @cached_property
     def extents(self) -> tuple[Extent, Extent]:
@@ -95,7 +131,7 @@ class Layout:
             outputs = -(-self.band_shape[index] // (self.grid[index] * multiple)) * multiple
             return Extent((self.layer.rows, self.layer.columns)[index], outputs)
 
-        return extent(self.major, self.scheme.outputs), extent(1 - self.major, 1)
+        return extent(self.major, self.scheme.outputs), extent(1 - self.major, self.abreast)
 
     def lane_origins(self) -> list[tuple[int, ...]]:
         """Each lane's first (row, column) of the band. The last lanes overlap those before."""
@@ -112,8 +148,27 @@ class Layout:
         return self.extents[0].outputs // self.scheme.outputs
 
     @property
+    def tile_columns(self) -> int:
+        return self.extents[1].outputs // self.abreast
+
+    @property
     def tiles(self) -> int:
-        return self.extents[0].outputs * self.extents[1].outputs
+        return self.extents[0].outputs * self.tile_columns
+
+    @cached_property
+    def minor_taps(self) -> list[int]:
+        """In an order in which each tap of a tile's second neighbour is, if it can be, the first's next."""
+        axis = self.extents[1].axis
+        return sorted(range(axis.size), key=lambda tap: tap * axis.dilation % axis.stride)
+
+    @property
+    def shared_loads(self) -> int:
+        """How many of the minor axis's taps find an input word already in a register."""
+        axis = self.extents[1].axis
+        pairs = itertools.pairwise(self.minor_taps)
+        return (self.abreast > 1) * sum(
+            (second - first) * axis.dilation == axis.stride for first, second in pairs
+        )
 
     @property
     def tap_groups(self) -> int:
@@ -134,7 +189,7 @@ class Layout:
 
     @property
     def phase_bytes(self) -> int:
-        return self.extents[1].inputs * self.depth * STEP_BYTES
+        return self.extents[1].inputs * self.depth * self.input_step_bytes
 
     @property
     def line_bytes(self) -> int:
@@ -143,12 +198,12 @@ class Layout:
     @property
     def input_bytes(self) -> int:
         """Packed inputs are chunks × lines × phases × minor axis × depth steps."""
-        return self.chunks * self.packed_lines * self.line_bytes
+        return self.held_chunks * self.packed_lines * self.line_bytes
 
     @property
     def weight_bytes(self) -> int:
         """A group's packed weights are chunks × phases × steps."""
-        return self.chunks * self.phases * self.steps * STEP_BYTES
+        return self.held_chunks * self.phases * self.steps * STEP_BYTES
 
     @property
     def shares_sums(self) -> bool:
@@ -159,14 +214,31 @@ class Layout:
     def sum_bytes(self) -> int:
         """Unfinished sums are chunks × major axis × minor axis tiles."""
         tiles = self.tiles // self.scheme.outputs if self.shares_sums else self.tiles
-        return self.chunks * tiles * TILE_BYTES if self.chunks > 1 or self.scheme.shared else 0
+        return self.held_chunks * tiles * TILE_BYTES if self.chunks > 1 or self.scheme.shared else 0
 
     @property
+    def totals(self) -> int:
+        """Between slices, they are groups × tiles × a tile's outputs."""
+        return self.groups * self.tiles * TILE_OUTPUTS * (self.held_chunks < self.chunks)
+
+    @property
+    def staging_offset(self) -> int:
+        """The padded image is spent once its last slice is packed, so sums and weights may overwrite it."""
+        return self.input_bytes if self.held_chunks == self.chunks else self._packed_bytes
+
+    @property
+    def _packed_bytes(self) -> int:
+        return self.input_bytes + self.sum_bytes + self.weight_bytes * (not self.resident)
+
+    @property
+    def working_bytes(self) -> int:
+        """Packed inputs, then sums, then a group's weights."""
+        return max(self._packed_bytes, self.staging_offset + staged_bytes(self.layer, self.band_rows))
+
+    @cached_property
     def scratch_bytes(self) -> int:
-        weights = (
-            self.groups * (self.weight_bytes + MAX_CONSTANT_BYTES) if self.resident else self.weight_bytes
-        )
-        return self.input_bytes + weights + self.sum_bytes + staged_bytes(self.layer, self.band_rows)
+        resident = self.groups * (self.weight_bytes + MAX_CONSTANT_BYTES) * self.resident
+        return self.working_bytes + resident + TOTAL_BYTES * self.totals
 
     @property
     def packing_cycles(self) -> float:
@@ -177,20 +249,33 @@ class Layout:
     @cached_property
     def band_cycles(self) -> float:
         scheme, sweeps = self.scheme, 1 + bool(self.scheme.shared) + (self.chunks > 1)
+        step = 9.4 - self.shared_loads / self.extents[1].axis.size
         passes = (
             len(scheme.shared) + scheme.outputs if scheme.halves else scheme.outputs + bool(scheme.shared)
         )
         products = (
-            self.tiles / scheme.outputs * (9.4 * self.steps * self.phases + 20 * passes + 40 * scheme.halves)
+            self.tiles / scheme.outputs * (step * self.steps * self.phases + 20 * passes + 40 * scheme.halves)
         )
         products += passes * self.tile_lines * 16
         row, column = self.lane_origins()[-1]
-        is_spread = (row * self.band_shape[1] + column + 1) * self.layer.output.shape[2] > 4095
+        is_spread = (row * self.band_shape[1] + column + 1) * self.layer.output.shape[2] > LONG_REACH
         unpacking = self.tiles * (85 + 6 * is_spread + (self.chunks > 1) * 55 * self.chunks)
-        refills = 300 * sweeps
+        slices = -(-self.chunks // self.held_chunks)
+        refills = 300 * sweeps * slices + (slices - 1) * (250 + 30 * self.tiles)
         group = self.chunks * products + unpacking + refills + 100 + self.packing_cycles * (not self.resident)
-        packing = self.input_bytes / STEP_BYTES * (self.lanes + (8 if scheme.shared else 5.5))
-        return packing + staged_bytes(self.layer, self.band_rows) * 0.7 + 500 + self.groups * group
+        packing = (
+            self.input_bytes
+            / self.held_chunks
+            * self.chunks
+            / STEP_BYTES
+            * (self.lanes * self.abreast + (8 if scheme.shared else 5.5))
+        )
+        return (
+            packing
+            + staged_bytes(self.layer, self.band_rows) * 0.7
+            + 500
+            + (self.groups - 0.3 * self.has_lone_channel) * group
+        )
 
     @cached_property
     def last_band(self) -> "Layout":
@@ -220,10 +305,14 @@ def largest_product(weights: Array) -> int:
     return 128 * int(np.abs(weights.astype(np.int64)).sum(axis=(2, 3, 4)).max())
 
 
-def fewest_chunks(layer: Convolution) -> int | None:
-    """That keep every product inside its field."""
+def best_chunks(layer: Convolution) -> int | None:
+    """That keep every product inside its field. One more than the fewest may divide the channels better."""
     channels, least = layer.input.shape[2], largest_product(chunked(layer.weights, 1)) // FIELD_MIDDLE + 1
-    for chunks in range(least, min(channels, 4 * least) + 1):
+
+    def steps(chunks: int) -> int:
+        return chunks * (layer.taps * -(-channels // chunks) + STEPS_FOR_A_CHUNK)
+
+    for chunks in sorted(range(least, min(channels, 4 * least) + 1), key=steps):
         covers_once = (chunks - 1) * -(-channels // chunks) < channels
         if covers_once and largest_product(chunked(layer.weights, chunks)) < FIELD_MIDDLE:
             return chunks
@@ -231,21 +320,37 @@ def fewest_chunks(layer: Convolution) -> int | None:
 
 
 def layouts(layer: Convolution, scratch_bytes: int) -> Iterator[Layout]:
-    """For each scheme and grid, the tallest bands that fit and a few shorter ones that may divide better."""
-    chunks, rows = fewest_chunks(layer), layer.output.shape[0]
+    chunks, rows = best_chunks(layer), layer.output.shape[0]
     if chunks is None:
         return
-    for major, grid, resident in itertools.product((0, 1), GRIDS, (False, True)):
+    for major, grid in itertools.product((0, 1), GRIDS):
         for scheme in schemes((layer.rows, layer.columns)[major]):
-            whole = Layout(layer, scheme, major, grid, rows, chunks, resident)
-            granule, bands, found, previous = whole.row_granule, 0, 0, rows + whole.row_granule
-            while found < 3 and previous > granule:
-                bands += 1 + bands // 8
-                band_rows = min(-(-rows // (bands * granule)) * granule, rows)
-                if band_rows < previous:
-                    layout = replace(whole, band_rows=band_rows)
-                    fits = layout.scratch_bytes <= scratch_bytes or band_rows <= granule
-                    if fits and layout.extents[0].outputs <= layout.band_shape[major]:
-                        found += 1
-                        yield layout
-                previous = band_rows
+            whole = Layout(layer, scheme, major, grid, rows, chunks, chunks, resident=False)
+            if whole.abreast > 1 and not (whole.shared_loads and len(whole.minor_taps) <= MOST_SLIDING_TAPS):
+                continue
+            yield from _in_bands(whole, scratch_bytes)
+            yield from _in_bands(replace(whole, resident=True), scratch_bytes)
+            while whole.held_chunks > 1 and whole.scratch_bytes > scratch_bytes:
+                whole = replace(whole, held_chunks=-(-whole.held_chunks // 2))
+                yield from _in_bands(whole, scratch_bytes)
+
+
+def _in_bands(whole: Layout, scratch_bytes: int) -> Iterator[Layout]:
+    """The tallest bands that fit, and a few shorter ones that may divide better."""
+    rows, granule = whole.band_rows, whole.row_granule
+    bands, found, previous = 0, 0, rows + granule
+    while found < HEIGHTS_TRIED and previous > granule:
+        bands += 1 + bands // 8
+        band_rows = min(-(-rows // (bands * granule)) * granule, rows)
+        if band_rows < previous:
+            layout = replace(whole, band_rows=band_rows)
+            fits = layout.scratch_bytes <= scratch_bytes or band_rows <= granule
+            major, minor = layout.extents
+            if (
+                fits
+                and major.outputs <= layout.band_shape[whole.major]
+                and minor.outputs <= layout.band_shape[1 - whole.major]
+            ):
+                found += 1
+                yield layout
+        previous = band_rows

@@ -16,13 +16,16 @@ from model.compiler.graph import Array, Tensor
 from model.compiler.operators.rearrange import merge_loops
 
 STARTING_BYTES = 16
+# In a pass of the loop that packs them.
+PACKED_TAPS = 12
 
 
 @dataclass(frozen=True)
 class Records:
     """A record for each group of channels: two starting sums, each channel's rescaling, then the weights."""
 
-    tensor: Tensor
+    tables: list[Tensor]
+    """One for each slice."""
     rescale: Rescale
     form: fields.Format
     constant_bytes: int
@@ -39,17 +42,21 @@ class Records:
         fitted = fitted_rescale.fit(layer, start, fields.HIGH_BIT) if may_fit else None
         rescale, nudges = fitted or (exact, np.zeros(channels, np.int64))
         groups = tile_indices(channels, layout.group)
+        if layout.has_lone_channel:
+            groups[-1] = channels - 1
         weights = weights.swapaxes(2, 3) if layout.major else weights
+        if layout.abreast > 1:
+            weights = weights[:, :, :, layout.minor_taps].swapaxes(3, 4)
         split = weights.reshape(channels, layout.chunks, layout.tap_groups, layout.scheme.taps, -1)[groups]
-        parts = [
-            _starting_sums(layout, start + nudges[groups]),
-            rescale.records()[groups],
-            split.transpose(0, 2, 3, 5, 1, 4),
-        ]
-        table = np.hstack([part.reshape(len(groups), -1) for part in parts])
-        tensor = Tensor.constant(np.pad(table, ((0, 0), (0, -table.shape[1] % 4))))
+        if layout.has_lone_channel:
+            split[-1, 1:] = 0
+        constants, tables = [_starting_sums(layout, start + nudges[groups]), rescale.records()[groups]], []
+        for first in range(0, layout.chunks, layout.held_chunks):
+            held = split[:, :, first : first + layout.held_chunks].transpose(0, 2, 3, 5, 1, 4)
+            table = np.hstack([part.reshape(len(groups), -1) for part in (*constants, held)])
+            tables.append(Tensor.constant(np.pad(table, ((0, 0), (0, -table.shape[1] % 4)))))
         return cls(
-            tensor,
+            tables,
             rescale,
             fields.Format(fitted is not None, narrow),
             STARTING_BYTES + layout.group * rescale.record_bytes,
@@ -68,7 +75,7 @@ def _starting_sums(layout: Layout, group_starts: Array) -> Array:
     return np.array(sums, "<u8").view(np.int8)
 
 
-def pack_group(asm: Assembler, layout: Layout, source: Pointer, target: Pointer) -> None:
+def pack_group(asm: Assembler, layout: Layout, chunks: int, source: Pointer, target: Pointer) -> None:
     taps, pass_bytes = layout.scheme.taps, layout.steps * STEP_BYTES
     combinations, step = [weights for _, weights in layout.scheme.phases], layout.group * taps
 
@@ -85,10 +92,10 @@ def pack_group(asm: Assembler, layout: Layout, source: Pointer, target: Pointer)
                 )
 
     loops = merge_loops(
-        (layout.chunks, layout.steps), (layout.steps * step, step), (layout.phases * pass_bytes, STEP_BYTES)
+        (chunks, layout.steps), (layout.steps * step, step), (layout.phases * pass_bytes, STEP_BYTES)
     )
     with asm.using(source, target):
-        asm.nest(loops, (source, target), max(12 // taps, 1), pack)
+        asm.nest(loops, (source, target), max(PACKED_TAPS // taps, 1), pack)
 
 
 def make_resident(layout: Layout, records: Records) -> Call:
@@ -96,13 +103,14 @@ def make_resident(layout: Layout, records: Records) -> Call:
     asm = Assembler("weights", 2)
     source, target = asm.arguments
     packed = Tensor.empty((layout.groups, records.constant_bytes + layout.weight_bytes), np.int8)
-    with asm.loop(layout.groups, {source: records.tensor.row_bytes, target: packed.row_bytes}):
+    with asm.loop(layout.groups, {source: records.tables[0].row_bytes, target: packed.row_bytes}):
         with asm.using(source, target):
             copy_bytes(asm, source, target, records.constant_bytes)
         pack_group(
             asm,
             layout,
+            layout.chunks,
             asm.derive(source, records.constant_bytes),
             asm.derive(target, records.constant_bytes),
         )
-    return Call(asm.routine(), (records.tensor, packed))
+    return Call(asm.routine(), (records.tables[0], packed))

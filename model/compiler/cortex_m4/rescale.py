@@ -124,6 +124,8 @@ class Rescale:
         """Rescale sums of one channel. It goes stage by stage, so that few constants are live at once."""
 
         def multiplied(value: Value) -> Value:
+            if "addend" not in self.columns:
+                return block.op("smmul", value, constant("mantissa"))
             if "tie" not in self.columns:
                 return block.op("smmla", value, constant("mantissa"), constant("addend"))
             tie = block.op("and", constant("tie"), value, "asr #31")

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from model.compiler.calls import Call
 from model.compiler.cortex_m4.assembler import tile_starts
 from model.compiler.cortex_m4.movement import pad
+from model.compiler.graph import Tensor
 from model.compiler.operators.window import Windowed
 
 AnyWindowed = TypeVar("AnyWindowed", bound=Windowed)
@@ -33,11 +35,14 @@ def tallest_band(layer: Windowed, scratch_bytes: int) -> int:
     return -(-rows // -(-rows // fitting))
 
 
-def staged(band: AnyWindowed, value: float) -> tuple[list[Call], AnyWindowed]:
-    """The calls that pad the input with `value`, and the layer that is left, which has no padding."""
+def staged(band: AnyWindowed, value: float, space: Tensor | None = None) -> tuple[list[Call], AnyWindowed]:
+    """The calls that pad the input with `value`, in any `space` given, and the layer that is left."""
     if not band.pads:
         return [], band
     padding, rest = band.with_explicit_padding(value)
+    if space:
+        image = padding.output.moved(space.buffer, -space.offset)
+        padding, rest = replace(padding, output=image), replace(rest, inputs=(image,))
     return pad(padding), rest
 
 

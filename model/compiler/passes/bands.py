@@ -13,8 +13,6 @@ from model.compiler.operators.rearrange import drop_front
 from model.compiler.passes.memory import lifetimes, live_bytes
 
 MAX_LAYERS = 8
-# A few more bands are not worth the last few bytes.
-SLACK = 1.04
 
 
 @dataclass(frozen=True)
@@ -92,8 +90,8 @@ class Segment:
             before = held
 
 
-def split_into_bands(graph: Graph, enough_bytes: int, band_counts: Sequence[int]) -> Graph:
-    """With the fewest bands that bring the tensors down to `enough_bytes`, or as near as bands can."""
+def split_into_bands(graph: Graph, enough_bytes: int, band_counts: Sequence[int], slack: float) -> Graph:
+    """With the fewest bands that bring the tensors down to `enough_bytes`, or to `slack` times the least."""
     alive = lifetimes(
         [graph.inputs, *((*layer.inputs, layer.output) for layer in graph.layers), graph.outputs]
     )
@@ -121,7 +119,7 @@ def split_into_bands(graph: Graph, enough_bytes: int, band_counts: Sequence[int]
     lowest = [0]
     for options in choices:
         lowest.append(min(max(lowest[-len(segment.layers)], nbytes) for segment, nbytes in options))
-    limit = max(enough_bytes, lowest[-1] * SLACK)
+    limit = max(enough_bytes, lowest[-1] * slack)
     best: list[tuple[float, list[Segment]]] = [(0, [])]
     for options in choices:
         extended = (

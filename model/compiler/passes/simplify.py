@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 from model.compiler.graph import Axis, Buffer, Graph, Layer, Tensor
+from model.compiler.operators.arithmetic import Arithmetic
 from model.compiler.operators.convolution import Weighted
 from model.compiler.operators.pad import Pad
 from model.compiler.operators.pool import Pool
-from model.compiler.operators.rearrange import Rearrange, strides_of
+from model.compiler.operators.rearrange import Movement, Rearrange, strides_of
 from model.compiler.operators.window import Windowed
 from model.compiler.passes.sharing import share_weights
 from model.compiler.passes.tables import tabulate
+
+SMALL_POOL_TAPS = 4
 
 
 def simplify(graph: Graph) -> Graph:
@@ -28,11 +31,16 @@ def simplify(graph: Graph) -> Graph:
 
 
 def _mark_relu_readers(graph: Graph) -> Graph:
-    rectified = {
-        layer.output.buffer
-        for layer in graph.layers
-        if isinstance(layer, Weighted) and layer.low == layer.output.zero_point
-    }
+    """A ReLU's zeros outlast a move, and many outlast a small max pool."""
+    rectified = set[Buffer]()
+    for layer in graph.layers:
+        keeps_zeros = isinstance(layer, Movement) or (
+            isinstance(layer, Pool) and not layer.averages and layer.taps <= SMALL_POOL_TAPS
+        )
+        if (isinstance(layer, Weighted | Arithmetic) and layer.low == layer.output.zero_point) or (
+            keeps_zeros and any(tensor.buffer in rectified for tensor in layer.inputs)
+        ):
+            rectified.add(layer.output.buffer)
     readers = [
         layer for layer in graph.layers if isinstance(layer, Weighted) and layer.input.buffer in rectified
     ]

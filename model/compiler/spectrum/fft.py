@@ -84,7 +84,7 @@ def repeat(asm: Assembler, counter: str, times: int) -> Iterator[None]:
     asm.place(top)
     yield
     asm.emit("subs", counter, 1)
-    asm.emit("bne", f"{top}b")
+    asm.branch("ne", f"{top}b")
 
 
 class PowerSpectrum:

@@ -18,7 +18,7 @@ FIXED_CYCLES = (
 MOVES_A_LIST = re.compile("v?(ldm|stm|push|pop)")
 IF_THEN = re.compile("it[te]*")
 CORE_REGISTER = re.compile(r"\b(?:r\d+|s[blp]|[fi]p|lr|pc)\b")
-HAS_NO_RESULT = re.compile(r"cm[pn]|tst|teq|cbn?z|it|b(?!ic|f[ci])")
+HAS_NO_RESULT = re.compile(r"cm[pn]|tst|teq|cbn?z|it|b(?!ic|f[ci])|vcmp")
 HAS_TWO_RESULTS = re.compile("[su]m(ull|lal|aal|lsld)")
 FPU_ARITHMETIC = re.compile("v(add|sub|n?mul|n?ml[as]|fn?m[as]|cvt)")
 READS_ITS_FIRST_OPERAND = re.compile("v(str|stm|push|cmp|n?ml[as]|fn?m[as])")
@@ -69,7 +69,7 @@ class Instruction:
         )
 
     def cycles(self, before: "Instruction") -> int:
-        return self._own_cycles(before) + self._waits_for(before)
+        return self._own_cycles(before) + self.waits_for(before)
 
     def _own_cycles(self, before: "Instruction") -> int:
         mnemonic, operands = self.mnemonic, self.operands
@@ -89,7 +89,7 @@ class Instruction:
             return 2
         return 0 if before.nbytes == 2 and IF_THEN.fullmatch(mnemonic) else 1
 
-    def _waits_for(self, before: "Instruction") -> bool:
+    def waits_for(self, before: "Instruction") -> bool:
         """For the write buffer to drain, for an address to be computed, or for the FPU's result."""
         if self.mnemonic.startswith(("ldr", "vldr")) and before.mnemonic.startswith(("str", "vstr")):
             return True
