@@ -11,6 +11,7 @@ from pathlib import Path
 
 # Linux's AT_FDCWD and RENAME_EXCHANGE, which has the value of macOS's RENAME_SWAP.
 _HERE, _EXCHANGE = -100, 2
+_UNFINISHED = ".earmark-unfinished"
 
 
 def change_files(folder: Path, written: Mapping[str, bytes], removed: Collection[str]) -> None:
@@ -21,49 +22,53 @@ def change_files(folder: Path, written: Mapping[str, bytes], removed: Collection
     """
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
+    # Their names are always the same, so that what a killed command left is cleared away.
+    beside, inside = folder.parent / f".{folder.name}{_UNFINISHED}", folder / _UNFINISHED
+    for scratch in (beside, inside):
+        shutil.rmtree(scratch, ignore_errors=True)
+    if not (written or removed):
+        return
     try:
-        _as_a_whole(folder, written, removed)
+        with _scratch(beside):
+            _as_a_whole(folder, beside, written, removed)
     except OSError:
-        _one_by_one(folder, written, removed)
+        with _scratch(inside):
+            _one_by_one(folder, inside, written, removed)
 
 
-def _as_a_whole(folder: Path, written: Mapping[str, bytes], removed: Collection[str]) -> None:
-    if folder == Path.cwd() or not folder.name:  # the user's shell would stay in the old one
+def _as_a_whole(folder: Path, new: Path, written: Mapping[str, bytes], removed: Collection[str]) -> None:
+    if folder == Path.cwd():  # the user's shell would stay in the old one
         raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
-    with _scratch(folder.with_name(f".{folder.name}.earmark")) as new:
-        kept = {path.name for path in folder.iterdir()} - {*written, *removed} if folder.exists() else set()
-        for name in kept:  # fails for a folder, and so a whole project is never moved
-            os.link(folder / name, new / name, follow_symlinks=False)
-        for name, data in written.items():
-            (new / name).write_bytes(data)
-        if folder.exists():
-            shutil.copymode(folder, new)
-            _exchange(new, folder)
-        else:
-            new.rename(folder)
+    kept = {path.name for path in folder.iterdir()} - {*written, *removed} if folder.exists() else set()
+    for name in kept:  # fails for a folder, and so a whole project is never moved
+        os.link(folder / name, new / name, follow_symlinks=sys.platform == "win32")
+    for name, data in written.items():
+        (new / name).write_bytes(data)
+    if not folder.exists():
+        new.rename(folder)
+        return
+    shutil.copymode(folder, new)
+    if sys.platform != "win32":
+        os.chown(new, folder.stat().st_uid, folder.stat().st_gid)
+    _exchange(new, folder)
 
 
-def _one_by_one(folder: Path, written: Mapping[str, bytes], removed: Collection[str]) -> None:
-    folder.mkdir(exist_ok=True)
-    with _scratch(folder / ".earmark") as scratch:
-        # Under names that no build takes for sources.
-        staged = {name: scratch / str(index) for index, name in enumerate(written)}
-        for name, data in written.items():
-            staged[name].write_bytes(data)
-        for name in (*removed, *list(written)[1:]):
-            (folder / name).unlink(missing_ok=True)
-        for name, path in staged.items():
-            path.replace(folder / name)
+def _one_by_one(folder: Path, scratch: Path, written: Mapping[str, bytes], removed: Collection[str]) -> None:
+    # Under names that no build takes for sources.
+    staged = {name: scratch / str(index) for index, name in enumerate(written)}
+    for name, data in written.items():
+        staged[name].write_bytes(data)
+    for name in (*removed, *list(written)[1:]):
+        (folder / name).unlink(missing_ok=True)
+    for name, path in staged.items():
+        path.replace(folder / name)
 
 
 @contextmanager
-def _scratch(stem: Path) -> Iterator[Path]:
-    """Its name is always the same, so that what a killed command left is cleared away."""
-    folder = stem.with_name(f"{stem.name}-unfinished")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+def _scratch(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True)
     try:
-        yield folder
+        yield
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

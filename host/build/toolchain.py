@@ -94,7 +94,7 @@ def build_library(
 
 def load_library(source: Path) -> ctypes.CDLL:
     """A file of C that includes none of ours, built for this PC."""
-    inputs = [source, *identity(pc_command())]
+    inputs: Arguments = [source, *identity(pc_command())]
     folder = cached(source.stem, inputs, lambda work: build_library([source], work / source.stem))
     return ctypes.CDLL(str(folder / f"{source.stem}{LIBRARY_SUFFIX}"))
 

@@ -38,7 +38,7 @@ def find_target(
     core = chip.core if chip else CORES.get(key)
     if not core:
         raise EarmarkError(f"There is no target called {name}.", f"use {', '.join([*CORES, *FAMILIES])}.")
-    clock_hz = round(clock_mhz * MHZ) if clock_mhz else chip and chip.clock_hz
+    clock_hz = round(clock_mhz * MHZ) if clock_mhz else chip.clock_hz if chip else None
     if core is not CORTEX_M4:
         wait_states = None
     elif wait_states is None and not chip:
@@ -49,8 +49,8 @@ def find_target(
     return Target(
         f"{chip.title} ({core.title})" if chip else core.title,
         core,
-        flash_kib * KIB if flash_kib else chip and chip.flash_bytes,
-        ram_kib * KIB if ram_kib else chip and chip.ram_bytes,
+        flash_kib * KIB if flash_kib else chip.flash_bytes if chip else None,
+        ram_kib * KIB if ram_kib else chip.ram_bytes if chip else None,
         clock_hz,
         wait_states,
     )

@@ -25,7 +25,7 @@ def triangles(settings: FrontEndSettings, convention: Convention) -> Floats:
 
 def _edges_hz(ends_hz: NDArray[np.float64], count: int, convention: Convention) -> NDArray[np.float64]:
     if convention == "torchaudio":
-        return np.asarray(np.geomspace(*(ends_hz + 700), count) - 700)
+        return np.asarray(np.geomspace(ends_hz[0] + 700, ends_hz[1] + 700, count) - 700)
     knees = ends_hz / _KNEE_HZ
     low, high = knees.clip(max=1) * _KNEE_MEL + np.log(knees.clip(min=1)) / _LOG_STEP
     mels = np.linspace(low, high, count)

@@ -15,6 +15,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from model.errors import EarmarkError
+from model.files import write_whole
 from model.swap import change_files
 
 MANIFEST = "earmark-files.json"
@@ -51,7 +52,8 @@ def write_folder(
     if folder.is_file():
         raise EarmarkError(f"Cannot write to {folder}: it is a file.", "give a folder.")
     try:
-        with FileLock(Path(tempfile.gettempdir(), f"earmark-{_digest(bytes(folder.resolve()))[:24]}.lock")):
+        whose = _digest(bytes(Path.home()) + bytes(folder.resolve()))[:24]
+        with FileLock(Path(tempfile.gettempdir(), f"earmark-{whose}.lock")):
             return [folder / name for name in _update(folder, owner, dict(files), force, extras)]
     except OSError as error:
         raise EarmarkError(
@@ -87,10 +89,10 @@ def _update(folder: Path, owner: str, files: dict[str, bytes], force: bool, extr
     text = json.dumps({"format_version": FORMAT_VERSION, **asdict(manifest)}, indent=2, sort_keys=True)
     written = {MANIFEST: f"{text}\n".encode()}
     if not has_manifest and (unsure := sorted(changing & found.keys() & earlier.sha256.keys())):
-        written[REPLACED] = _archive(folder, unsure)
+        _archive(folder, unsure)
         log.warning("Any edits to the files of an earlier Earmark are kept in %s.", folder / REPLACED)
     written |= {name: data for name, data in (files | descriptions).items() if name in changing}
-    change_files(folder, written, stale)
+    change_files(folder, written if len(written) > 1 or stale or manifest != earlier else {}, stale)
     return [*files, *descriptions, MANIFEST]
 
 
@@ -150,9 +152,11 @@ def _from_marks(folder: Path, owner: str, files: Collection[str]) -> _Manifest:
     return manifest
 
 
-def _archive(folder: Path, names: list[str]) -> bytes:
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for name in names:
+def _archive(folder: Path, names: list[str]) -> None:
+    """It keeps what an interrupted run put there."""
+    path = folder / REPLACED
+    content = io.BytesIO(path.read_bytes() if path.exists() else b"")
+    with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for name in sorted(set(names).difference(archive.namelist())):
             archive.write(folder / name, name)
-    return content.getvalue()
+    write_whole(path, content.getvalue())
