@@ -27,6 +27,7 @@ _RETRY_GROWTH = 1.05
 """So the wait for the next try adds at most a twentieth to a long outage."""
 _RECORDING_STALLED_AFTER_S = 0.8 * HOST_TIMEOUT_MS / 1000
 """A slow disk should split no event, but the stream must end before the board drops it."""
+_CLOCK_DRIFT = 0.01
 _LONGEST_BLOCK_S = 1.0
 _NOTHING = np.zeros(0, np.float32)
 
@@ -103,7 +104,8 @@ class Feed(Arriving):
                 log.warning("%s", taken.message)
             last_trouble = taken.message if taken else last_trouble
             if not self.present:
-                self._lose_until(time.monotonic() - self._waiting_s)
+                # Not up to now: a decoder that has connected holds its first sound back for a while.
+                self._lose_until(time.monotonic() - STALLED_AFTER_S)
             yield _NOTHING
 
     def skip_to_now(self) -> None:
@@ -135,15 +137,16 @@ class Feed(Arriving):
         seconds = len(piece.samples) / self._rate
         if not self.present:
             self.present = True
-            self._lose_until(piece.arrived_at - seconds)
+            self._lose_until(time.monotonic() - seconds - self._waiting_s)
             log.warning("Sound from %s is back.", self.title)
         self._taken_s += seconds
-        self._heard_until = max(self._heard_until, piece.arrived_at)
+        # A piece that was held up is no newer for it.
+        self._heard_until = min(self._heard_until + seconds * (1 + _CLOCK_DRIFT), piece.arrived_at)
         return piece.samples
 
     def _take(self) -> _Piece | EarmarkError | None:
         """The sound that has come, up to any break; or else the break."""
-        waiting, enough_s = self._waiting, self._block_s if self.live else _LONGEST_BLOCK_S
+        waiting, enough_s = self._waiting, self._block_s if self.live and self.present else _LONGEST_BLOCK_S
         pieces: list[_Piece] = []
         with self._changed:
             self._changed.wait_for(lambda: self._ended or self._waiting_s > enough_s, TURN_S)

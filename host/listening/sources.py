@@ -130,9 +130,12 @@ def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iter
     else:
         title = "standard input" if str(source.file) == "-" else str(source.file or synthetic.DESCRIPTION)
 
+    def note_end(has_end: bool) -> None:
+        feed.has_end = has_end
+
     def read() -> Generator[Samples, None, None]:
         if address:
-            return read_blocks(address.secret, rate, patience_s, title)
+            return read_blocks(address.secret, rate, patience_s, title, note_end)
         return read_blocks(source.file, rate) if source.file else _loop(rate, source.block_s)
 
     surely_live = address.is_always_live if address else source.looped

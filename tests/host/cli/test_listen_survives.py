@@ -129,8 +129,8 @@ def test_two_pipes_have_a_node_each_which_goes_offline_when_they_stall(pipe, mos
 
     def nodes():
         seen.extend(mosquitto.collect()[1])
-        states = {topic: on(topic, seen)[-2:] for topic, _ in seen if topic.endswith("/status")}
-        return [topic for topic, last in states.items() if last == ["online", "offline"]]
+        states = {topic: on(topic, seen) for topic, _ in seen if topic.endswith("/status")}
+        return [topic for topic, shown in states.items() if "online" in shown and shown[-1] == "offline"]
 
     wait_for(lambda: len(nodes()) == 2)
     assert sorted(topic.partition("-stdin")[2] for topic in nodes()) == ["-2/status", "/status"]

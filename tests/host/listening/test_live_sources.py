@@ -127,12 +127,12 @@ def test_a_stream_that_hangs_ends_its_events_and_is_connected_again(server, open
     assert server.requests >= 2
 
 
-@pytest.mark.parametrize("pause_s", [0, 0.25], ids=["fast", "slow"])
+@pytest.mark.parametrize("pause_s", [0, 0.7], ids=["fast", "slow"])
 def test_a_recording_on_a_server_is_heard_once(server, earmark, tones, pause_s):
     wav = io.BytesIO()
     soundfile.write(wav, sound((1, "bark"), (9, None)), RATE, format="WAV")
     server.recording, server.pause_s = wav.getvalue(), pause_s
-    finished = earmark("listen", f"{server.url}/a.wav", "-m", tones.path, "--json", "--seconds", 15)
+    finished = earmark("listen", f"{server.url}/a.wav", "-m", tones.path, "--json", "--seconds", 20)
     assert [(record["event"], "time" in record) for record in finished.records] == [
         ("start", False),
         ("end", False),
