@@ -7,6 +7,7 @@ from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 from host.listening.arriving import STALLED_AFTER_S
+from model.audio import shown
 from model.errors import EarmarkError
 
 USERNAME, PASSWORD = "EARMARK_STREAM_USERNAME", "EARMARK_STREAM_PASSWORD"
@@ -61,5 +62,5 @@ class Address:
         username = unquote(parts.username or "") or os.environ.get(USERNAME, "")
         password = unquote(parts.password or "") or os.environ.get(PASSWORD, "")
         login = f"{quote(username, safe='')}:{quote(password, safe='')}@" if username else ""
-        shown = parts._replace(netloc=host, query="", fragment="").geturl()
-        return cls(shown, parts.query, parts._replace(netloc=login + host, fragment="").geturl())
+        secret = parts._replace(netloc=login + host, fragment="").geturl()
+        return cls(shown(parts._replace(query="").geturl()), parts.query, secret)
