@@ -22,7 +22,7 @@ from model.frontend import Floats, FrontEnd, FrontEndSettings
 
 FORMAT_VERSION = 2
 PRETRAINED = Path(__file__).parent / "pretrained"
-SHIPPED = "esc10"
+SHIPPED = "home"
 UNKNOWN = "unknown"
 SILENCE = "silence"
 

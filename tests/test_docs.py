@@ -29,6 +29,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_examples_of_the_python_api_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("model.bundle.SHIPPED", "esc10")
     monkeypatch.setattr("serial.tools.list_ports.comports", list)
     soundfile.write("sound.wav", synthesise(16_000)[:64_000], 16_000)
     page = (ROOT / "docs/python.md").read_text(encoding="utf-8")

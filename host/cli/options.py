@@ -51,5 +51,18 @@ def connect(
         notice(f"No board is plugged in: the firmware runs on a virtual one, {how}.")
     board = Board.open(name, model, estimate_cycles, notice if trace else None)
     if board.taught_under_other_models:
-        notice("The board keeps sounds that were taught under another model, which this one cannot use.")
+        notice(_other_sounds(board))
     return board
+
+
+def _other_sounds(board: "Board") -> str:
+    from model.bundle import Bundle
+    from model.embedding_id import embedding_id
+
+    if board.model.name == "esc10" or not board.learner.has_sounds_of(embedding_id(Bundle.load("esc10"))):
+        return "The board keeps sounds that were taught under another model, which this one cannot use."
+    cure = "add `-m esc10` to the command" if board.is_virtual else "run `earmark flash -m esc10`"
+    return (
+        f"The board keeps sounds that were taught under esc10, which {board.model.name} cannot use. "
+        f"To hear them again, {cure}. Or teach them anew, and run `earmark forget --other-models`."
+    )

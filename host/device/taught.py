@@ -107,6 +107,9 @@ class Learner:
     def keys(self) -> Keys:
         return find_keys(self._link)
 
+    def has_sounds_of(self, embedding_id: bytes) -> bool:
+        return embedding_id in _read_ids(self._link).values()
+
     def stored(self) -> dict[int, bytes]:
         """The memory of every model, by its key in the store."""
         return {key: value for key in STORE_KEYS if (value := read_value(self._link, key))}
@@ -156,11 +159,15 @@ def read_track_names(link: Link, settings: Settings) -> dict[int, str]:
     return track_names(settings, read_sounds(link, settings))
 
 
-def find_keys(link: Link) -> Keys:
+def _read_ids(link: Link) -> dict[int, bytes]:
     replies = link.exchange((Message.READ_STORE, bytes(Range(key, 0))) for key in STORE_KEYS)
-    ids = {
+    return {
         key: reply.payload[:ID_BYTES] for key, reply in zip(STORE_KEYS, replies, strict=True) if reply.payload
     }
+
+
+def find_keys(link: Link) -> Keys:
+    ids = _read_ids(link)
     own_id = _read_start(link)[:ID_BYTES] if ids else b""
     return Keys([key for key in ids if ids[key] == own_id], [key for key in ids if ids[key] != own_id])
 

@@ -52,7 +52,7 @@ class Dataset:
         count = sum(clip.label != UNKNOWN for clip in self.clips)
         if count >= SCARCE_CLIPS:
             return load_recipe("default")
-        log.warning(f"With {count} clips, fine-tuning the shipped model. `--recipe default` starts afresh.")
+        log.warning(f"With {count} clips, fine-tuning esc10. `--recipe default` starts afresh.")
         return load_recipe("finetune")
 
     def read(self, sample_rate: int, report: Report) -> list[Sound]:

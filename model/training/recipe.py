@@ -53,7 +53,7 @@ class Schedule(Strict):
     patience: Count
     """The pilot stops after this many checks, of 20, with no better validation loss."""
     fine_tune: bool = False
-    """Whether to start from the shipped model's weights."""
+    """Whether to start from the weights of esc10."""
 
 
 class Augmentation(Strict):

@@ -140,14 +140,14 @@ class Trainer:
 
 
 def _shipped_weights(recipe: Recipe, labels: Sequence[str]) -> list[Floats]:
-    """The shipped model's weights. Its last layer keeps what it knows of any label that is in `labels`."""
+    """The weights of esc10. Its last layer keeps what it knows of any label that is in `labels`."""
     shipped = Bundle.load("esc10")
     with np.load(shipped.path / WEIGHTS_FILE) as file:
         *body, kernel, bias = (file[name] for name in file.files)
     expected = networks.build(recipe, len(labels)).listener.get_weights()[:-2]
     if [array.shape for array in body] != [array.shape for array in expected]:
         raise EarmarkError(
-            f"The recipe {recipe.name} cannot start from the shipped model, because its network differs.",
+            f"The recipe {recipe.name} cannot start from esc10, because its network differs.",
             "keep the default layers, width and bands, or set fine_tune = false.",
         )
     known = np.array([[old == new for new in labels] for old in shipped.settings.labels], np.float32)

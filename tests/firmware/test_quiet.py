@@ -1,4 +1,4 @@
-"""What the shipped model must not report, through the chip's front end and listener."""
+"""What esc10 must not report, through the chip's front end and listener."""
 
 import numpy as np
 import pytest

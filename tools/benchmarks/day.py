@@ -23,9 +23,9 @@ HOUR_S = 3600
 
 
 def main(hours: int = 24, virtual: bool = False) -> None:
-    bundle = Bundle.load()
+    bundle = Bundle.load("esc10")
     rate = bundle.settings.front_end.sample_rate
-    board = Board.open("virtual") if virtual else Board(PcPort(build_for_pc(bundle)), bundle)
+    board = Board.open("virtual", bundle) if virtual else Board(PcPort(build_for_pc(bundle)), bundle)
     blocks = (block for sample in repeat(synthesise(rate)) for block in np.array_split(sample, 16))
     memory: list[float] = []
     events = 0

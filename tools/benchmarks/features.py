@@ -126,7 +126,7 @@ def time_commands(
     yield command("`teach`, 5 clips", "earmark", "teach", "chime", chimes, *VIRTUAL, runs=1)
     yield command("`forget`", "earmark", "forget", "chime", *VIRTUAL, runs=1)
     for name, more in (("generate", ("-o", folder / "network")), ("analyze", ()), ("validate", ())):
-        yield command(f"`{name}`, the shipped model", "earmark", name, "-m", "esc10", *more)
+        yield command(f"`{name}`, `esc10`", "earmark", name, "-m", "esc10", *more)
     yield command("`pio run`, built before", "pio", "run")
     yield command("`pio test -e virtual`, built before", "pio", "test", "-e", "virtual")
 

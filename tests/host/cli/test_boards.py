@@ -1,5 +1,7 @@
 """`earmark config`, `info`, `events` and `doctor`."""
 
+from pathlib import Path
+
 import pytest
 
 from host.build.firmware import build_firmware
@@ -35,7 +37,9 @@ def test_settings_last_from_one_command_to_the_next(config, earmark, tones):
 
 def test_settings_for_another_models_labels_are_kept_and_not_misapplied(config, earmark):
     config("--mute", "bark")
-    assert earmark("config", "--port", "virtual", "--mute", "dog", "--json").records[0]["muted"] == ["dog"]
+    assert earmark("config", "--port", "virtual", "--mute", "dog", "--json", "-m", "esc10").records[0][
+        "muted"
+    ] == ["dog"]
     assert config().records[0]["muted"] == ["bark"]
 
 
@@ -101,3 +105,28 @@ def test_the_doctor_puts_a_boards_cycles_beside_the_estimate(earmark, tones, tmp
         *_, cycles = earmark("doctor", "--port", socket.path, "--model", tones.path, "--json").records
     measured, estimated = (int(word) for word in cycles["detail"].split() if word.isdecimal())
     assert measured == pytest.approx(estimated, rel=0.2)
+
+
+def test_only_mutes_every_other_class_and_unmutes_what_the_default_model_mutes(earmark, own_home):
+    def muted(*arguments):
+        (shown,) = earmark("config", "--port", "pc", "--json", *arguments).records
+        return set(shown["muted"]), set(shown["thresholds"])
+
+    context, labels = muted()
+    assert {"speech", "loud_noise"} <= context
+    assert not {"smoke_alarm", "co_alarm", "doorbell"} & context
+    assert muted("--only", "doorbell", "speech")[0] == muted()[0] == labels - {"doorbell", "speech"}
+    assert earmark("config", "--port", "pc", "--only", "doorbel").status == 1
+    assert [earmark("config", "--port", "pc", word).status for word in ("--only", "doorbell")] == [2, 2]
+    assert muted("--reset")[0] == context
+
+
+def test_a_board_with_sounds_taught_under_esc10_says_how_to_get_them_back(earmark, own_home):
+    released = Path(__file__).parents[1] / "fixtures/taught-version-1.json"
+    assert earmark("teach", "--import", released, "--port", "pc", "-m", "esc10").status == 0
+    assert (
+        "taught under esc10, which home cannot use. To hear them again, add `-m esc10`" in earmark("info").err
+    )
+    again = earmark("info", "-m", "esc10", "--json")
+    assert "Türklingel" in again.records[0]["taught"]
+    assert "cannot use" not in again.err

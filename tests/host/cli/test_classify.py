@@ -93,7 +93,7 @@ def test_one_recording_gives_the_same_verdict_however_it_is_saved(earmark, tmp_p
         for rate, channels in layouts[: 3 if suffix == "mp3" else 4]:  # MP3 stops at 48 kHz
             samples = np.outer(soxr.resample(rain, own_rate, rate), channels)
             soundfile.write(tmp_path / f"{subtype}-{rate}.{suffix}", samples, rate, subtype)
-    records = earmark("classify", tmp_path, "--json", "--jobs", 1).records
+    records = earmark("classify", tmp_path, "--json", "--jobs", 1, "-m", "esc10").records
     assert [record["label"] for record in records] == ["rain"] * 31
 
 
@@ -109,7 +109,9 @@ def test_a_file_shorter_than_the_window_gets_the_verdict_of_a_longer_one(earmark
 
 def test_real_recordings_from_other_sources_are_named(earmark, shared):
     files = sorted((shared / "data/field/crying_baby").iterdir())[:10]
-    records = earmark("classify", *files, shared / "data/field/rain/heavy-rain.ogg", "--json").records
+    records = earmark(
+        "classify", *files, shared / "data/field/rain/heavy-rain.ogg", "--json", "-m", "esc10"
+    ).records
     assert records[-1]["label"] == "rain"
     assert sum(record["label"] == "crying_baby" for record in records) >= 7
     assert sum(records[-1]["probabilities"].values()) == pytest.approx(1, abs=1e-4)

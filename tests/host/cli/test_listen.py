@@ -47,7 +47,7 @@ def assert_is_the_scene(found):
 
 
 def test_the_sample_is_called_synthetic_and_its_three_sounds_are_named(earmark):
-    finished = earmark("listen", "--sample", "--json")
+    finished = earmark("listen", "--sample", "--json", "-m", "esc10")
     assert [label for label, *_ in spans(finished.records)] == SAMPLE
     assert all(record["synthetic"] and record["board"] == "virtual" for record in finished.records)
     assert "synthetic" in finished.err
@@ -201,7 +201,7 @@ def demo(tmp_path):
     (np.column_stack([0 * mono, mono]) * 32767).astype("<i2").tofile(tmp_path / "in.raw")
     device = f'type file; slave.pcm {{ type null }}; file "/dev/null"; infile "{tmp_path}/in.raw"; format raw'
     (tmp_path / "alsa.conf").write_text(f"pcm.!default {{ {device} }}")
-    command = [sys.executable, "-m", "host.demo", "--port", "virtual", "--json"]
+    command = [sys.executable, "-m", "host.demo", "--port", "virtual", "--json", "-m", "esc10"]
     environment = os.environ | {"ALSA_CONFIG_PATH": str(tmp_path / "alsa.conf")}
     return lambda *more: subprocess.Popen([*command, *more], env=environment, stdout=-1, stderr=-1, text=True)
 

@@ -73,7 +73,7 @@ def test_a_tool_writes_the_image_and_the_store_is_put_back(
     socket, shipped, monkeypatch, earmark, own_home, tool
 ):
     commands = install(monkeypatch, socket, **{tool: 0})
-    finished = earmark("flash", "--port", socket.path)
+    finished = earmark("flash", "--port", socket.path, "-m", "esc10")
     assert finished.status == 0
     assert f"CRC-32 {build_firmware(shipped).crc:08x}" in finished.err
     assert "0x8000000" in " ".join(*commands)
@@ -135,7 +135,7 @@ def test_a_board_that_runs_a_cubemx_project_can_be_examined_and_flashed(socket, 
     socket.port.chip = Chip(image, DISCOVERY, store=socket.port.chip.store)
     assert earmark("doctor", "--port", socket.path, "--model", tones.path).status == 0
     install(monkeypatch, socket, openocd=0)
-    assert earmark("flash", "--port", socket.path).status == 0
+    assert earmark("flash", "--port", socket.path, "-m", "esc10").status == 0
     assert_runs(socket, "esc10")
 
 

@@ -38,7 +38,7 @@ def test_a_label_must_make_a_folder_name(tmp_path, label):
 
 
 def test_the_command_saves_what_the_boards_microphone_hears(earmark, tmp_path, monkeypatch):
-    board = Board.open("virtual")
+    board = Board.open("virtual", "esc10")
     board.play([np.sin(2 * np.pi * 1000 * np.arange(32_000) / 16_000, dtype=np.float32) / 10])
     monkeypatch.setattr(Board, "open", lambda *_: board)
     options = ["--source", "board", "--port", "virtual", "--clips", 2, "--seconds", 0.5]

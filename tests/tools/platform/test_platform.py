@@ -52,7 +52,7 @@ def test_run_builds_the_image_that_the_virtual_board_runs(project, shipped):
 
 
 def test_an_option_picks_the_bundle(project, tones):
-    replace(project / "platformio.ini", "custom_bundle = esc10", f"custom_bundle = {tones.path}")
+    replace(project / "platformio.ini", "custom_bundle = home", f"custom_bundle = {tones.path}")
     assert pio(project, "run", "-e", "nucleo_l496zg").returncode == 0
     assert (project / ".pio/build/nucleo_l496zg/firmware.bin").read_bytes() == build_firmware(
         tones, NUCLEO

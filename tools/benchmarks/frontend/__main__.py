@@ -98,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cmsis", type=Path, help="the unpacked sdist of cmsisdsp, to compare speed with")
     parser.add_argument("--clips", type=Path, help="a folder of audio, to compare answers on")
-    parser.add_argument("--model", help="a bundle; the default is the shipped one")
+    parser.add_argument("--model", default="esc10", help="a bundle")
     options = parser.parse_args()
     if not options.cmsis and not options.clips:
         parser.error("give --cmsis, --clips or both")
