@@ -1,8 +1,7 @@
 """`earmark config`, `info`, `events` and `doctor`."""
 
-from pathlib import Path
-
 import pytest
+import soundfile
 
 from host.build.firmware import build_firmware
 from host.device.board import Board
@@ -10,7 +9,7 @@ from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
 from model.errors import EarmarkError
 from tests.support.ports import plugged_in
-from tests.support.tones import sound
+from tests.support.tones import RATE, sound
 
 
 @pytest.fixture
@@ -121,9 +120,9 @@ def test_only_mutes_every_other_class_and_unmutes_what_the_default_model_mutes(e
     assert muted("--reset")[0] == context
 
 
-def test_a_board_with_sounds_taught_under_esc10_says_how_to_get_them_back(earmark, own_home):
-    released = Path(__file__).parents[1] / "fixtures/taught-version-1.json"
-    assert earmark("teach", "--import", released, "--port", "pc", "-m", "esc10").status == 0
+def test_a_board_with_sounds_taught_under_esc10_says_how_to_get_them_back(earmark, own_home, tmp_path):
+    soundfile.write(tmp_path / "bell.wav", sound((0.5, None), (1, "bark"), (0.5, None)), RATE)
+    assert earmark("teach", "Türklingel", tmp_path / "bell.wav", "--port", "pc", "-m", "esc10").status == 0
     assert (
         "taught under esc10, which home cannot use. To hear them again, add `-m esc10`" in earmark("info").err
     )
