@@ -12,6 +12,23 @@ def change_speed(samples: Samples, factor: float) -> Samples:
     return np.asarray(soxr.resample(samples, factor, 1, quality="MQ"), np.float32)
 
 
+def change_tempo(samples: Samples, factor: float) -> Samples:
+    """Play faster or slower at the same pitch, by a phase vocoder."""
+    size, hop = 384, 96
+    taper = np.hanning(size + 1)[:-1].astype(np.float32)
+    padded = np.pad(samples, (size, 2 * size))
+    starts = (np.arange((len(samples) + size) / (hop * factor)) * hop * factor).astype(int)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, size)
+    now, later = fft.rfft(windows[starts] * taper), fft.rfft(windows[starts + hop] * taper)
+    turns = later * now.conj() + 1e-20
+    turns /= np.abs(turns)
+    parts = (fft.irfft(np.abs(now) * turns.cumprod(axis=0)) * taper).reshape(len(starts), -1, hop)
+    whole = np.zeros((len(starts) + size // hop, hop), np.float32)
+    for index in range(size // hop):
+        whole[index : index + len(starts)] += parts[:, index]
+    return whole.ravel()[round(size / factor) :][: round(len(samples) / factor)]
+
+
 def random_room(sample_rate: int, random: np.random.Generator) -> Samples:
     """An impulse response: the direct sound, a few walls, and a tail whose treble dies first."""
     reverberation_s = 0.2 * 9 ** random.random()

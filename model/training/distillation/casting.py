@@ -68,7 +68,7 @@ class Casting:
         for piece in bank.pieces:
             self._pools[piece.pool].append(piece)
         self._judgements = {
-            piece: self._judgement(bank.embeddings(piece), piece.pool.startswith(UNLABELLED))
+            piece: self._judgement(bank.embeddings(piece), piece.pool)
             for piece in bank.pieces
             if piece.last_patch > piece.first_patch
         }
@@ -112,19 +112,21 @@ class Casting:
     def _under(self, folder: str) -> list[list[Piece]]:
         return [pieces for pool, pieces in self._pools.items() if pool.partition("/")[0] == folder]
 
-    def _judgement(self, embeddings: NDArray[np.int8], trusted: bool) -> tuple[NDArray[np.bool_], ...]:
+    def _judgement(self, embeddings: NDArray[np.int8], pool: str) -> tuple[NDArray[np.bool_], ...]:
         """What a folder says is no label's stays so, unless the teacher is sure: then it is left open."""
         scores: Floats = expit(self._teacher.logits(embeddings))
         own, alike = (np.stack([scores[:, c].max(axis=1) for c in cs], 1) for cs in (self._own, self._alike))
         labels = self._recipe.labels.values()
         sure, doubt = np.array([(2 if spec.sure is None else spec.sure, spec.doubt) for spec in labels]).T
-        return (own >= sure) & trusted, alike >= np.minimum(doubt, sure) if trusted else own >= 2 * doubt
+        trusted = pool.startswith(UNLABELLED)
+        doubted = alike >= np.minimum(doubt, sure) if trusted else own >= 2 * doubt
+        return (own >= sure) & trusted, doubted | [pool in spec.perhaps for spec in labels]
 
     def _recorded(
         self, pools: list[list[Piece]], label: str | None, share: float
     ) -> list[tuple[Draw, float]]:
-        """A pool that is four times as long is drawn twice as often."""
-        sizes = [sum(min(p.stop - p.start, 20 * RATE) for p in pool) ** 0.5 for pool in pools]
+        """A pool that is ten times as long is drawn five times as often."""
+        sizes = [sum(min(p.stop - p.start, 10 * RATE) for p in pool) ** 0.7 for pool in pools]
         return [
             (partial(self._draw, pool, label), share * size / sum(sizes))
             for pool, size in zip(pools, sizes, strict=True)
@@ -192,7 +194,7 @@ class Casting:
             source = household if family in household.FAMILIES else negatives
             sound = Sound(source.synthesise(family, RATE, self._random), label, synthetic=True)
             if family in _JUDGED_FAMILIES and not label:
-                held, doubted = self._judgement(judge(self._teacher, sound.samples), trusted=True)
+                held, doubted = self._judgement(judge(self._teacher, sound.samples), f"{UNLABELLED}/{family}")
                 sound = sound._replace(held=held, doubted=doubted)
             made.append(sound)
         return sound._replace(samples=sound.samples[: round(seconds * RATE)], label=label)

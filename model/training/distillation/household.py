@@ -65,8 +65,9 @@ class Household(Synthesiser):
 
     def smoke_piezo(self) -> Wave:
         pitch = self._steady(self.between(*PIEZO_HZ))
-        if self.chance(0.25):
-            ramp = self.time * self.between(1.5, 10) % 1
+        if self.chance(0.3):
+            pitch *= self.between(0.75, 1.05)
+            ramp = self.time * self.between(1.5, 18) % 1
             pitch *= self.between(1.08, 1.45) ** ((ramp if self.chance(0.7) else 1 - ramp) - 0.6)
             return self._piezo(pitch) * (self._alarm_rhythm() if self.chance(0.4) else 1)
         return self._piezo(pitch) * self._alarm_rhythm()
@@ -163,6 +164,20 @@ class Household(Synthesiser):
     def door_bell(self) -> Wave:
         return self._rung_bell(self.between(800, 2600), self._presses())
 
+    def door_strike(self) -> Wave:
+        """One small bell, struck once or twice."""
+        modes = self.between(900, 3000) * np.cumprod(np.r_[1, self.random.uniform(1.1, 2.4, 4)])
+        ring = self.struck(modes, self.between(0.4, 1.5))
+        return self._notes([ring] * self.random.integers(1, 3), self.between(0.15, 0.8), False)
+
+    def door_trill(self) -> Wave:
+        """An intercom: two or three tones in quick turns."""
+        tones = self.between(450, 1300) * np.cumprod(
+            [1, *[self.between(1.15, 1.35)] * self.random.integers(1, 3)]
+        )
+        pitch = tones[(self.time * self.between(6, 20)).astype(int) % len(tones)]
+        return self._formants(self.tone(pitch, self.timbre(7, 0.8)), 700, 3000) * self._presses()
+
     def door_buzzer(self) -> Wave:
         pitch = float(self.random.choice([50, 60, 100, 120])) if self.chance(0.6) else self.between(150, 520)
         wave = self.tone(self._steady(pitch), np.exp(self.random.normal(0, 0.5, 100)))
@@ -228,6 +243,19 @@ class Household(Synthesiser):
         """Steps, cupboards and things put down: blows that are alone or far apart."""
         return self.repeat(self._thud, self.between(0.7, 4), 0.2, 5)
 
+    def gun_shot(self) -> Wave:
+        """A crack that overloads the microphone, and its echoes, whose treble dies first."""
+        time, decay = self.times(2), self.between(0.02, 0.15)
+        crack = self.resonate(
+            self.random.normal(size=len(time)), [self.between(400, 2500)], self.between(0.2, 1)
+        )
+        echo = self.resonate(self.coloured(len(time)), [self.between(200, 1200)], self.between(0.3, 1.2))
+        echo *= self.between(0.05, 0.4) * np.exp(
+            0.3 * self.drift(len(time), 25) - time / self.between(0.1, 0.6)
+        )
+        shot = np.tanh(self.between(0.4, 4) * (crack * np.exp(-time / decay) + echo))
+        return self._notes([shot] * self.random.choice([1, 1, 1, 2, 3, 5]), self.between(0.1, 0.9), False)
+
     def vehicle_horn(self) -> Wave:
         pitch = self._steady(self.between(290, 540), 0.006)
         wave = self.tone(pitch, np.exp(self.random.normal(0, 0.6, 24)))
@@ -254,7 +282,7 @@ class Household(Synthesiser):
         for _ in range(self.random.integers(4)):
             wave += self.between(0.1, 0.7) * np.roll(wave, round(self.between(0.02, 0.5) * self.rate))
         wave = unit(wave) * np.exp(self.between(0.05, 0.5) * self.drift(self.length, 3))
-        return wave + self.between(0.01, 0.7) * self.coloured(self.length)
+        return wave + self.between(0.03, 1.5) * self.coloured(self.length)
 
     def _cry(self, pitch_hz: float, seconds: float, formants_hz: Wave, rough: float, arch: float) -> Wave:
         """One breath of a voice. Its pitch rises and falls, and its mouth opens and closes."""
@@ -319,9 +347,9 @@ class Household(Synthesiser):
         places = self.random.integers(self.length - len(time), size=(count, 1)) + np.arange(len(time))
         chosen = bubbles[self.random.integers(len(bubbles), size=count)] * strengths
         wave += np.bincount(places.ravel(), chosen.ravel(), self.length)
-        rush = self._formants(self.random.normal(size=self.length), 300, 7000)
+        rush = self._formants(self.random.normal(size=self.length), 600, 8000)
         rush *= np.exp(self.between(0.05, 0.5) * self.drift(self.length, self.between(20, 300)))
-        return unit(wave) + self.between(0.1, 2.5) * rush
+        return unit(wave) + self.between(0.2, 3.5) * rush
 
 
 FAMILIES = tuple(name for name in vars(Household) if not name.startswith("_"))

@@ -27,6 +27,8 @@ class Label(Strict):
     """The teacher's score from which unlabelled sound is an example. With none, it never is."""
     doubt: Share = 0.45
     """Its score from which unlabelled sound may be one. For a folder of `unknown` it is twice this."""
+    perhaps: tuple[str, ...] = ()
+    """Folders of the data that hold sounds too like this one to count against it."""
     synthetic: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """Families of synthetic examples, and how often each is drawn, where all recordings together count 1."""
     weight: float = Field(default=1.0, gt=0)
@@ -35,6 +37,8 @@ class Label(Strict):
     """The greatest change of speed that leaves a recording what it is."""
     voiced: bool = False
     """Whether its pitch may be bent, and its voice strained."""
+    stretches: bool = False
+    """Whether its tempo may change apart from its pitch."""
     onset_s: float = Field(default=0.0, ge=0, le=2)
     """How much of it must be heard before it can be told."""
     background: Share = 0.0

@@ -10,7 +10,7 @@ from scipy import fft, signal
 
 from model.audio import Samples
 from model.frontend import Floats, FrontEnd
-from model.training.acoustics import random_room
+from model.training.acoustics import change_tempo, random_room
 from model.training.distillation.bank import JUDGED_HOP
 from model.training.distillation.casting import Casting, Sound
 from model.training.distillation.recipe import CROP_STEPS, TEACHER_STEPS, Distillation
@@ -23,7 +23,7 @@ LOWEST_DB, DB_PER_BYTE = -65.0, 1 / 3
 _HELD_S, _OPEN_S = 0.9, 2.0
 """A label is present for this long after its sound, and then left open until this long after."""
 _OWN_RANGE_DB, _TAIL_RANGE_DB, _MASKED_DB = 16, 35, 12
-_WARPED_SHARE, _LABELLED_SHARE = 0.07, 0.52
+_WARPED_SHARE, _LABELLED_SHARE = 0.08, 0.55
 
 
 class Scene(NamedTuple):
@@ -89,7 +89,7 @@ class Stage:
         at = round(random.uniform(0, 1.5) * RATE) if self._chance(0.93) else self._length
         while at < self._length - RATE // 2:
             labelled = self._chance(_LABELLED_SHARE)
-            sound = (casting.labelled() if labelled else casting.other())(random.triangular(0.6, 4, 6))
+            sound = (casting.labelled() if labelled else casting.other())(random.uniform(0.8, 5.5))
             level_db = random.triangular(-7, 14, 32) if self._chance(0.9) else random.uniform(25, 45)
             length = self._place(sound, at, level_db, self._room(), self._chance(_WARPED_SHARE))
             at += round(
@@ -127,6 +127,11 @@ class Stage:
             dry = self._strain(dry)
         if len(dry) < 256 or not dry.any():
             return max(len(dry), 256)
+        if spec and spec.stretches and not sound.synthetic and self._chance(0.4):
+            dry = change_tempo(dry, self._between(0.7, 1.4))
+        if self._chance(0.55 if sound.synthetic else 0.2):  # The noise of the recording itself.
+            loudest = np.sqrt(np.add.reduceat(dry**2, range(0, len(dry), self._step)).max() / self._step)
+            dry = dry + self._noise(len(dry)) * (loudest * _gain(self._random.uniform(-42, -19)))
         edge = np.linspace(
             0, 1, min(len(dry) // 2, round(RATE * self._between(0.003, 0.05))), dtype=np.float32
         )
@@ -158,8 +163,10 @@ class Stage:
             k << (math.ceil(math.log2((length + 256) / k))) for k in (4, 5, 6)
         )  # Few sizes, so plans are kept.
         hz = np.geomspace(30, RATE / 2, 96)
-        knots = self._random.normal(0, self._between(1, 6), 9)
-        response = 10 ** (np.interp(np.linspace(0, 8, len(hz)), np.arange(9), knots) / 20)
+        knots = self._random.normal(0, self._between(1.5, 7), self._random.integers(6, 24))
+        response = 10 ** (
+            np.interp(np.linspace(0, len(knots) - 1, len(hz)), np.arange(len(knots)), knots) / 20
+        )
         response /= np.sqrt(1 + (self._between(30, 500 if self._chance(0.4) else 80) / hz) ** 4)
         if self._chance(0.25):
             response /= np.sqrt(1 + (hz / self._between(2500, 7000)) ** self._random.choice([4, 8, 40]))
@@ -168,13 +175,17 @@ class Stage:
             spectrum *= fft.rfft(room, size)
         return np.asarray(fft.irfft(spectrum, size)[:length])
 
+    def _noise(self, length: int) -> Samples:
+        """Of unit power, from white to brown."""
+        pole = 0 if self._chance(0.35) else 1 - self._between(0.02, 0.6)
+        white = self._random.random(length, np.float32) - 0.5
+        noise = signal.lfilter(*np.array([[1, 0], [1, -pole]], np.float32), white)
+        return np.asarray(noise / noise.std(), np.float32)
+
     def _microphone(self, mix: Samples) -> Samples:
         """Its hiss, and now and then a sound that is too loud for it."""
-        hiss = self._random.standard_normal(len(mix), np.float32)
-        if self._chance(0.5):
-            hiss = signal.lfilter(*np.float32([[0.5, 0], [1, -self._random.uniform(0.5, 0.98)]]), hiss)
         self._hiss = _gain(self._random.uniform(-55, -3))
-        mix += hiss * (self._hiss / hiss.std())
+        mix += self._noise(len(mix)) * self._hiss
         if self._chance(0.15):
             limit = np.abs(mix).max() * _gain(-self._random.uniform(3, 22))
             np.clip(mix, -limit, limit, out=mix)
