@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, cycle
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from host.device.board import Board
-from host.listening import sample as synthetic
 from host.listening.address import Address
 from host.listening.arriving import STALLED_AFTER_S
 from host.listening.ears import BoardEar, Ear, HostEar
@@ -98,8 +98,10 @@ def _board_microphone(board: Board, source: Source) -> _Heard:
 
 @contextmanager
 def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
-    rate, title = _rate(board), str(source.file or synthetic.DESCRIPTION)
-    whole = Counted(read_blocks(source.file, rate) if source.file else [synthetic.synthesise(rate)], rate)
+    rate, title = _rate(board), str(source.file or _sample(board).DESCRIPTION)
+    whole = Counted(
+        read_blocks(source.file, rate) if source.file else [_sample(board).synthesise(rate)], rate
+    )
     blocks: Iterator[Samples] = _first_seconds(
         whole, source.seconds, rate, _PACED_BLOCK_S if paced else _BLOCK_S
     )
@@ -128,7 +130,9 @@ def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iter
     if address:
         title = str(address)
     else:
-        title = "standard input" if str(source.file) == "-" else str(source.file or synthetic.DESCRIPTION)
+        title = (
+            "standard input" if str(source.file) == "-" else str(source.file or _sample(board).DESCRIPTION)
+        )
 
     def note_end(has_end: bool) -> None:
         feed.has_end = has_end
@@ -136,7 +140,7 @@ def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iter
     def read() -> Generator[Samples, None, None]:
         if address:
             return read_blocks(address.secret, rate, patience_s, title, note_end)
-        return read_blocks(source.file, rate) if source.file else _loop(rate, source.block_s)
+        return read_blocks(source.file, rate) if source.file else _loop(board, source.block_s)
 
     surely_live = address.is_always_live if address else source.looped
     feed = Feed(read, title, rate, bool(address), surely_live, source.block_s, patience_s, interrupted)
@@ -148,8 +152,16 @@ def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iter
         raise feed.failure
 
 
-def _loop(sample_rate: int, block_s: float) -> Generator[Samples, None, None]:
-    whole, due_at = synthetic.synthesise(sample_rate), time.monotonic()
+def _sample(board: Board) -> ModuleType:
+    """Sounds that the kind of model knows."""
+    from host.listening import household_sample, sample
+
+    return household_sample if board.model.settings.independent else sample
+
+
+def _loop(board: Board, block_s: float) -> Generator[Samples, None, None]:
+    sample_rate = _rate(board)
+    whole, due_at = _sample(board).synthesise(sample_rate), time.monotonic()
     for block in cycle(_first_seconds([whole], math.inf, sample_rate, block_s or _PACED_BLOCK_S)):
         due_at += len(block) / sample_rate
         time.sleep(max(0.0, due_at - time.monotonic()))
