@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from host.device.board import Board
+from host.device.connect import PC
 from host.listening.address import Address
 from host.listening.arriving import STALLED_AFTER_S
 from host.listening.ears import BoardEar, Ear, HostEar
@@ -24,6 +25,8 @@ from model.errors import EarmarkError
 log = logging.getLogger(__name__)
 
 _BLOCK_S, _PACED_BLOCK_S = 1.0, 0.1
+_PC_BLOCK_S = 10.0
+"""The build for the PC hears this much sooner than a chip hears one second, and a signal waits no longer."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +105,8 @@ def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
     whole = Counted(
         read_blocks(source.file, rate) if source.file else [_sample(board).synthesise(rate)], rate
     )
-    blocks: Iterator[Samples] = _first_seconds(
-        whole, source.seconds, rate, _PACED_BLOCK_S if paced else _BLOCK_S
-    )
+    block_s = _PACED_BLOCK_S if paced else _PC_BLOCK_S if board.port_name == PC else _BLOCK_S
+    blocks: Iterator[Samples] = _first_seconds(whole, source.seconds, rate, block_s)
     failures: list[EarmarkError] = []
     # An unreadable file fails here, before any output is made.
     blocks = chain([next(blocks)], _until_failure(blocks, failures))

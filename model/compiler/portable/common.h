@@ -80,11 +80,15 @@ static inline int32_t scale_rounding_once_quickly(int32_t value, const double *f
     return (units >> bits) + (above_half > 0);
 }
 
+static inline int8_t to_output(const rescaling *how, int32_t steps) {
+    return (int8_t)(clamp(steps, how->low - how->zero, how->high - how->zero) + how->zero);
+}
+
 static inline int8_t rescale(const rescaling *how, int32_t channel, int32_t sum) {
     const int32_t steps =
         how->factor ? scale_rounding_once_quickly(sum, &how->factor[channel])
                     : scale_rounding_twice(sum, (multiplier){how->mantissa[channel], how->exponent[channel]});
-    return (int8_t)(clamp(steps, how->low - how->zero, how->high - how->zero) + how->zero);
+    return to_output(how, steps);
 }
 
 /* The input under a tap of the window, or -1 in the padding. */

@@ -62,8 +62,48 @@ static inline uint32_t gather_window(const convolution_s8_layer *layer, const in
 
 /* `multiply_tiles` adds weight * input over a patch of whole tiles to the sums of `groups` x TILE channels.
  */
-#if (defined(__SSE2__) || defined(__ARM_NEON)) && (defined(__clang__) || __GNUC__ >= 9)
-enum { GROUPS_AT_ONCE = 4 };
+#if defined(__AVX512VNNI__) && defined(__clang__)
+/* One instruction takes four tiles. It wants signed weights, so they are lowered again, and leave no excess.
+ */
+enum { GROUPS_AT_ONCE = 4, WEIGHTS_RISE = 0 };
+typedef uint32_t one_tile __attribute__((vector_size(TILE * TILE)));
+typedef uint32_t four_tiles __attribute__((vector_size(4 * TILE * TILE)));
+#define ADD_PRODUCTS(type, sums, inputs, weights)                                                            \
+    do {                                                                                                     \
+        type raised;                                                                                         \
+        __builtin_memcpy(&raised, weights, sizeof raised);                                                   \
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(raised ^ 0x80808080U));                \
+    } while (0)
+
+static inline void multiply_tiles(const uint8_t *weights, const uint8_t *patch, int32_t length,
+                                  int32_t groups, uint32_t *sums) {
+    four_tiles wide[GROUPS_AT_ONCE] = {{0}};
+    int32_t k = 0;
+    for (; k + 4 * TILE <= length; k += 4 * TILE) {
+        one_tile words;
+        __builtin_memcpy(&words, &patch[k], sizeof words);
+        const four_tiles inputs =
+            __builtin_shufflevector(words, words, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3);
+        for (int32_t group = 0; group < groups; group++) {
+            ADD_PRODUCTS(four_tiles, wide[group], inputs, &weights[TILE * (group * length + k)]);
+        }
+    }
+    for (int32_t group = 0; group < groups; group++, sums += TILE) {
+        one_tile total, parts[4];
+        __builtin_memcpy(&total, sums, sizeof total);
+        __builtin_memcpy(parts, &wide[group], sizeof parts);
+        total += parts[0] + parts[1] + parts[2] + parts[3];
+        for (int32_t rest = k; rest < length; rest += TILE) {
+            uint32_t word;
+            __builtin_memcpy(&word, &patch[rest], sizeof word);
+            const one_tile inputs = {word, word, word, word};
+            ADD_PRODUCTS(one_tile, total, inputs, &weights[TILE * (group * length + rest)]);
+        }
+        __builtin_memcpy(sums, &total, sizeof total);
+    }
+}
+#elif (defined(__SSE2__) || defined(__ARM_NEON)) && (defined(__clang__) || __GNUC__ >= 9)
+enum { GROUPS_AT_ONCE = 4, WEIGHTS_RISE = RAISED };
 typedef uint8_t tile_bytes __attribute__((vector_size(TILE * TILE)));
 typedef uint32_t tile_rows __attribute__((vector_size(TILE * TILE)));
 typedef uint16_t tile_values __attribute__((vector_size(2 * TILE * TILE)));
@@ -95,7 +135,7 @@ static inline void multiply_tiles(const uint8_t *weights, const uint8_t *patch, 
     }
 }
 #else
-enum { GROUPS_AT_ONCE = 1 };
+enum { GROUPS_AT_ONCE = 1, WEIGHTS_RISE = RAISED };
 /* Merged into its caller, it would run out of a Cortex-M0's eight registers. */
 #ifdef __GNUC__
 #define ALONE __attribute__((noinline, unused))
@@ -139,7 +179,10 @@ static inline void rescale_all(rescaling how, const int32_t *sums, int32_t count
             output[i] = cuts_at_zero && sums[i] <= 0 ? (int8_t)how.low : rescale(&how, i, sums[i]);
         }
     } else { /* With nothing to choose, this becomes vector code. */
-        for (int32_t i = 0; i < count; i++) output[i] = rescale(&how, i, sums[i]);
+        for (int32_t i = 0; i < count; i++) {
+            output[i] = to_output(
+                &how, scale_rounding_twice(sums[i], (multiplier){how.mantissa[i], how.exponent[i]}));
+        }
     }
 }
 
@@ -153,7 +196,7 @@ static inline void convolution_s8(const convolution_s8_layer *layer, const int8_
     while (length % TILE) patch[length++] = 0;
     for (int32_t row = 0; row < window->rows.outputs; row++) {
         for (int32_t column = 0; column < window->columns.outputs; column++, output += channels) {
-            const uint32_t excess = RAISED * gather_window(layer, input, row, column, patch);
+            const uint32_t excess = WEIGHTS_RISE * gather_window(layer, input, row, column, patch);
             for (int32_t i = 0; i < channels; i++) sums[i] = bias[i] - excess;
             int32_t done = 0;
             for (; done + GROUPS_AT_ONCE * TILE <= channels; done += GROUPS_AT_ONCE * TILE) {

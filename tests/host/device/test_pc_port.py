@@ -17,8 +17,9 @@ def labels(board, repeats=1):
     return [event.label for event in ended(board.listen([BARK_THEN_RAIN] * repeats))]
 
 
-def test_it_gives_the_emulators_answers_bit_for_bit(open_board, tmp_path):
-    bundle = Bundle.load("esc10")
+@pytest.mark.parametrize("name", ["home", "esc10"])
+def test_it_gives_the_emulators_answers_bit_for_bit(open_board, tmp_path, name):
+    bundle = Bundle.load(name)
     noise = np.random.default_rng(0).normal(0, 0.05, 48_000).astype(np.float32)
     boards = (open_board(bundle), Board.open("pc", bundle, store=tmp_path / "store.bin"))
     emulated, native = (
