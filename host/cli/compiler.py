@@ -123,7 +123,7 @@ def generate(
     else:
         compiled = compile_model(source.tflite, stream=stream, **options)
     files, nbytes = [path.name for path in compiled.write(output, force)], compiled.ram_bytes
-    if source.from_keras:
+    if source.was_converted:
         # Not NAME.tflite, which is what users call their own export.
         files.append(f"{name}_earmark.tflite")
         write_whole(output / files[-1], source.tflite)
@@ -155,7 +155,7 @@ def validate(
     backend: option.Backend = None,
     as_json: Json = False,
 ) -> None:
-    """Compare the generated code's outputs with those of LiteRT's reference kernels."""
+    """Compare the generated code's outputs with those of LiteRT's reference kernels, or of ONNX Runtime."""
     chip = find_target(target, flash, ram, clock, wait_states)
     mode = mode or (
         Mode.TARGET if port else Mode.HOST if target == "stm32" and not backend else Mode.EMULATOR
@@ -177,9 +177,9 @@ def validate(
 
     check_name(name)
     arrays = [read_array(path) for path in inputs or ()]
-    tflite = load_model(model, calibration).tflite
+    source = load_model(model, calibration)
     compiled = compile_model(
-        tflite,
+        source.tflite,
         stream=stream,
         backend=backend,
         optimize=optimization.own_name,
@@ -198,10 +198,10 @@ def validate(
         )
     else:
         trials = workflow.board_trials(compiled, samples, port_name(port or "auto"))
-    result = workflow.compare(tflite, trials)
+    result = workflow.compare_source(source, trials)
 
     estimated = mode is Mode.EMULATOR or port_name(port or "") == "virtual"
     Reporter(f"{name}_validate", output, as_json).validation(result, mode.value, estimated, chip)
     if result.wrong_values:
-        notice("The generated code does not match LiteRT.")
+        notice(f"The generated code does not match {result.reference}.")
         raise typer.Exit(1)

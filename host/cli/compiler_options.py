@@ -49,7 +49,7 @@ Model = Annotated[
         "--model",
         "-m",
         metavar="MODEL",
-        help="A .tflite, .keras or .h5 file, or a bundle.",
+        help="A .tflite, .keras, .h5 or .onnx file, or a bundle.",
         show_default="the shipped bundle",
     ),
 ]

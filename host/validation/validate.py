@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from host.validation.model_source import ModelSource
+from host.validation.oracles import litert_outputs, onnx_runtime_outputs
 from host.virtual.runner import EmulatedRunner, Runner
 from model.compiler import Compiled, Port
 from model.compiler.examples import as_inputs
@@ -15,6 +17,8 @@ from model.errors import EarmarkError
 from model.reference import Reference, quantised
 
 FLOAT_TOLERANCE = 1e-4
+# ONNX rounds an int8 layer in float, so single steps differ, and later layers add them up.
+ONNX_STEPS = 4
 # Noise, in steps around the zero point. A float's step is taken as 1/32.
 SPREADS = (32, 4, 96, 16, 64)
 FLOAT_STEP = 1 / 32
@@ -41,6 +45,9 @@ class Validation:
     """For each output, in its own units."""
     cycles: int | None
     """Of the slowest run."""
+    reference: str = "LiteRT"
+    tolerances: Sequence[float] = ()
+    """For each output of a quantised ONNX model, the error that its rounding can explain."""
 
 
 def random_samples(ports: Sequence[Port], count: int, seed: int = 0) -> list[Sample]:
@@ -55,7 +62,9 @@ def random_samples(ports: Sequence[Port], count: int, seed: int = 0) -> list[Sam
             steps = random.normal(0, SPREADS[max(kind - 3, 0)], port.shape)
         if port.dtype == np.float32:
             return np.asarray(steps * FLOAT_STEP, np.float32)
-        return quantised(np.asarray(steps), port.dtype, 1.0, port.zero_point)
+        return quantised(
+            np.asarray(steps), port.dtype, 1 / 256 if port.dtype == np.int16 else 1.0, port.zero_point
+        )
 
     return [[draw(port, kind) for port in ports] for kind in islice(cycle(range(len(SPREADS) + 3)), count)]
 
@@ -122,27 +131,48 @@ def board_trials(compiled: Compiled, samples: Sequence[Sample], port: str) -> It
 
 
 def compare(tflite: bytes, done: Iterable[Trial]) -> Validation:
-    try:
-        reference = Reference(tflite)
-    except (RuntimeError, ValueError) as error:
-        raise EarmarkError(
-            f"LiteRT cannot run the model, so there is nothing to compare with: {error}"
-        ) from error
-    values, wrong, errors, cycles = 0, 0, [], []
-    for trial in done:
-        pairs = [
-            (
-                actual.astype(np.float64).ravel(),
-                expected.astype(np.float64).ravel(),
-                FLOAT_TOLERANCE * (expected.dtype == np.float32),
-            )
-            for actual, expected in zip(trial.outputs, reference.run(*trial.inputs), strict=True)
+    """With LiteRT in this process, which is quicker, and safe for a model that it is known to run."""
+    reference, done = Reference(tflite), list(done)
+    return _judged(done, [reference.run(*trial.inputs) for trial in done])
+
+
+def compare_source(source: ModelSource, done: Iterable[Trial]) -> Validation:
+    """For ONNX, it must match LiteRT on the converted model, and be near ONNX Runtime on the original."""
+    done = list(done)
+    samples = [trial.inputs for trial in done]
+    exact = _judged(done, litert_outputs(source.tflite, samples))
+    if not source.onnx or exact.wrong_values:
+        return exact
+    answers, slack = onnx_runtime_outputs(source.onnx, samples), [0.0] * len(source.grains)
+    if any(source.grains):
+        shaken = onnx_runtime_outputs(source.onnx, _shaken(samples))
+        changes = [
+            [np.abs(np.subtract(*pair, dtype=float)).max() for pair in zip(*run, strict=True)]
+            for run in zip(answers, shaken, strict=True)
         ]
-        values += sum(actual.size for actual, _, _ in pairs)
-        wrong += sum(
-            int((~np.isclose(actual, expected, tolerance, tolerance)).sum())
-            for actual, expected, tolerance in pairs
+        slack = (ONNX_STEPS * np.array(source.grains) + np.max(changes, axis=0)).tolist()
+    return replace(_judged(done, answers, slack), reference="ONNX Runtime", tolerances=slack)
+
+
+def _shaken(samples: Sequence[Sample]) -> list[Sample]:
+    """With about one int8 step of noise, which shows how far the model amplifies a difference in rounding."""
+    random, columns = np.random.default_rng(0), []
+    for values in map(np.array, zip(*samples, strict=True)):
+        step = np.ptp(values) / 255 if values.dtype == np.float32 else 1
+        moved = values + step * random.integers(-1, 2, values.shape)
+        columns.append(moved.clip(values.min(), values.max()).astype(values.dtype))
+    return list(zip(*columns, strict=True))
+
+
+def _judged(done: Sequence[Trial], answers: Sequence[Sample], slack: Sequence[float] = ()) -> Validation:
+    values, wrong, errors = 0, 0, []
+    for index, expected in enumerate(map(np.array, zip(*answers, strict=True))):
+        actual = np.array([trial.outputs[index] for trial in done], np.float64).reshape(expected.shape)
+        tolerance = FLOAT_TOLERANCE * (expected.dtype == np.float32)
+        is_right = np.isclose(
+            actual, expected, tolerance, tolerance + (slack[index] if slack else 0), equal_nan=True
         )
-        errors.append([np.abs(actual - expected).max() for actual, expected, _ in pairs])
-        cycles.append(trial.cycles or 0)
-    return Validation(len(errors), values, wrong, np.max(errors, axis=0).tolist(), max(cycles) or None)
+        values, wrong = values + actual.size, wrong + int((~is_right).sum())
+        is_finite = np.isfinite(actual) & np.isfinite(expected)
+        errors.append(float(np.abs(actual[is_finite] - expected[is_finite]).max(initial=0)))
+    return Validation(len(done), values, wrong, errors, max(trial.cycles or 0 for trial in done) or None)
