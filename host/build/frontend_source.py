@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from host.build.generated import render
-from host.build.network import Backend
+from model.backends import Backend
 from model.bundle import Bundle
 from model.frontend import DC_BINS, LOWEST_LEVEL_DB, Floats
 

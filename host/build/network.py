@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from model.backends import Backend as Backend
+from model.backends import Backend
 from model.bundle import Bundle
 from model.errors import EarmarkError
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from host.targets.chips import FLASH_ADDRESS as FLASH_ADDRESS
 from host.targets.chips import STM32L496, ChipType
 from model.errors import EarmarkError
 
@@ -55,8 +54,6 @@ NUCLEO = BoardType(
     has_microphone=False,
 )
 BOARDS = {board.name: board for board in (DISCOVERY, NUCLEO)}
-
-FLASH_BYTES = STM32L496.flash_bytes
 
 
 def find_board_type(name: str) -> BoardType:

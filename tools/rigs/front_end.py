@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from host.build.firmware import FIRMWARE, chip_flags
 from host.build.frontend_source import FRONTEND_SOURCES, FULL_SCALE, frontend_files
 from host.build.generated import bundle_files
-from host.build.network import Backend
 from host.build.toolchain import Toolchain
 from host.virtual.bare_core import BareCore
+from model.backends import Backend
 from model.bundle import Bundle
 from model.frontend import Frames
 
