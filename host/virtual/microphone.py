@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from host.link.protocol import MICROPHONE_GAIN, MICROPHONE_HZ
 from host.targets.boards import Pin
+from host.virtual import sinc
 from host.virtual.clocks import Rcc
 from host.virtual.dma import Dma, Request
 from host.virtual.gpio import Gpio
@@ -26,19 +27,22 @@ RDATAR = 0x11C
 class Room:
     """What the microphone hears: some blocks of samples, at their level after the gain, and then silence."""
 
-    def __init__(self, blocks: Iterable[NDArray[np.float32]] = ()) -> None:
-        self._blocks = iter(blocks)
-        self._unheard: NDArray[np.float32] = np.zeros(0, np.float32)
+    def __init__(self, blocks: Iterable[NDArray[np.float32]] = (), factor: int = 1) -> None:
+        """The blocks' rate is `factor` times the microphone's."""
+        self._blocks, self._factor = iter(blocks), factor
+        self._unheard: NDArray[np.float32] = np.zeros(sinc.REACH * factor, np.float32)
         self.fallen_silent = False
 
-    def take(self, count: int) -> NDArray[np.float32]:
-        while len(self._unheard) < count:
+    def take(self, count: int, order: int) -> NDArray[np.float32]:
+        """The next samples, through a sinc filter of this order."""
+        needed = (count + 2 * sinc.REACH) * self._factor
+        while len(self._unheard) < needed:
             block = next(self._blocks, None)
             self.fallen_silent = block is None
-            more = np.zeros(count - len(self._unheard), np.float32) if block is None else block
+            more = np.zeros(needed - len(self._unheard), np.float32) if block is None else block
             self._unheard = np.concatenate([self._unheard, more])
-        taken, self._unheard = np.split(self._unheard, [count])
-        return taken
+        taken, self._unheard = self._unheard[:needed], self._unheard[count * self._factor :]
+        return sinc.decimate(taken, self._factor, order)
 
 
 class Dfsdm(Peripheral):
@@ -82,7 +86,8 @@ class Dfsdm(Peripheral):
         self._owed += seconds * self._rate_hz
         if count := int(self._owed):
             self._owed -= count
-            samples = np.clip(self._room().take(count) / MICROPHONE_GAIN + OFFSET, -1, 1) * self._full_scale
+            heard = self._room().take(count, self._order)
+            samples = np.clip(heard / MICROPHONE_GAIN + OFFSET, -1, 1) * self._full_scale
             words = np.round(samples).astype("<i4") << 8 | CHANNEL
             dma = self._dmas[REQUEST.controller]
             dma.to_memory(REQUEST, self.address + RDATAR, words.tobytes(), "DFSDM1_FLT0", item_bytes=4)
@@ -92,8 +97,12 @@ class Dfsdm(Peripheral):
         return bits(self.values["FLT0FCR"], 16, 10) + 1
 
     @property
+    def _order(self) -> int:
+        return bits(self.values["FLT0FCR"], 29, 3)
+
+    @property
     def _full_scale(self) -> int:
-        return int(self._oversampling ** bits(self.values["FLT0FCR"], 29, 3))
+        return int(self._oversampling**self._order)
 
     def _write_guarded(self, register: str, value: int, enable: int) -> None:
         if bit(self.values[register], enable) and (value ^ self.values[register]) & ~(1 << enable):
