@@ -193,13 +193,14 @@ class Board:
         """Whether it has an emulated microphone, to `play` to."""
         return self.port_name == VIRTUAL
 
-    def play(self, blocks: Iterable[Samples]) -> "Room":
-        """The sound starts once the microphone, which is about to be started, has settled."""
+    def play(self, blocks: Iterable[Samples], factor: int = 1) -> "Room":
+        """Sound at `factor` times 16 kHz. It begins once the microphone, about to be started, has settled."""
         from host.virtual.microphone import Room
         from host.virtual.port import VirtualPort
 
         assert isinstance(self.link.port, VirtualPort)
-        room = Room(chain([np.zeros(MICROPHONE_HZ * SETTLING_MS // 1000, np.float32)], blocks))
+        settling = np.zeros(factor * MICROPHONE_HZ * SETTLING_MS // 1000, np.float32)
+        room = Room(chain([settling], blocks), factor)
         self.link.port.chip.room = room
         return room
 

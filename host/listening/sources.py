@@ -24,6 +24,7 @@ from model.errors import EarmarkError
 
 log = logging.getLogger(__name__)
 
+_ROOM_FACTOR = 3  # a file reaches the emulated microphone at 48 kHz, since its filter folds high sounds back
 _BLOCK_S, _PACED_BLOCK_S = 1.0, 0.1
 _PC_BLOCK_S = 10.0
 """The build for the PC hears this much sooner than a chip hears one second, and a signal waits no longer."""
@@ -101,7 +102,9 @@ def _board_microphone(board: Board, source: Source) -> _Heard:
 
 @contextmanager
 def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
-    rate, title = _rate(board), str(source.file or _sample(board).DESCRIPTION)
+    played = source.on_board and board.has_room
+    factor = _ROOM_FACTOR if played and source.file else 1
+    rate, title = factor * _rate(board), str(source.file or _sample(board).DESCRIPTION)
     whole = Counted(
         read_blocks(source.file, rate) if source.file else [_sample(board).synthesise(rate)], rate
     )
@@ -110,8 +113,8 @@ def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
     failures: list[EarmarkError] = []
     # An unreadable file fails here, before any output is made.
     blocks = chain([next(blocks)], _until_failure(blocks, failures))
-    if source.on_board and board.has_room:
-        room = board.play(blocks)
+    if played:
+        room = board.play(blocks, factor)
         yield _Heard(BoardEar(board), title, False, lambda _: room.fallen_silent)
     else:
         yield _Heard(HostEar(board, blocks, source.on_board), title, False, lambda _: False)
