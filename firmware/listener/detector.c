@@ -14,6 +14,16 @@
 #define QUIET_ROOM_DB (-65.0f)
 enum { RECENT_STEPS = EARMARK_FRAMES(10000) / EARMARK_STEP_FRAMES + 1 };
 
+#define CLEAR_RISE_DB 6.0f
+enum {
+    NEWEST = EARMARK_WINDOW_STEPS - 1,
+    /* An independent output rises at most this long after its sound begins, and stays high after it ends. */
+    SLOWEST_STEPS = EARMARK_FRAMES(1200) / EARMARK_STEP_FRAMES + 1,
+    LINGER_FRAMES = EARMARK_FRAMES(600),
+    /* One that has hovered below its threshold for longer than this was hearing something else. */
+    RISING_STEPS = EARMARK_FRAMES(800) / EARMARK_STEP_FRAMES + 1,
+};
+
 static const int alarm_labels[EARMARK_RHYTHMS] = {[EARMARK_T3] = EARMARK_T3_LABEL,
                                                   [EARMARK_T4] = EARMARK_T4_LABEL};
 
@@ -45,23 +55,31 @@ bool earmark_detector_foresees_silence(const earmark_detector *detector, float l
     return silent;
 }
 
-static loud_part slide_levels(earmark_detector *detector, float level_db) {
-    float *levels_db = detector->levels_db;
-    float peak_db = level_db;
-    for (int i = 0; i < EARMARK_WINDOW_STEPS - 1; i++) {
-        levels_db[i] = levels_db[i + 1];
-        peak_db = earmark_max(peak_db, levels_db[i]);
-    }
-    levels_db[EARMARK_WINDOW_STEPS - 1] = level_db;
+static float peak_of(const earmark_detector *detector, int first, int last) {
+    float peak_db = detector->levels_db[last];
+    for (int i = first; i < last; i++) peak_db = earmark_max(peak_db, detector->levels_db[i]);
+    return peak_db;
+}
 
-    uint32_t first = 0, last = EARMARK_WINDOW_STEPS - 1;
-    while (first < last && levels_db[first] < peak_db - LOUD_RANGE_DB) first++;
-    while (first < last && levels_db[last] < peak_db - LOUD_RANGE_DB) last--;
-    const uint32_t window_start = detector->frame - EARMARK_WINDOW_STEPS * EARMARK_STEP_FRAMES;
-    const uint32_t end_frame = window_start + (last + 1) * EARMARK_STEP_FRAMES;
-    return (loud_part){.start_frame = window_start + first * EARMARK_STEP_FRAMES,
-                       .end_frame = earlier(end_frame, detector->sound_end),
+static uint32_t start_of_step(const earmark_detector *detector, int index) {
+    return detector->frame - (uint32_t)(EARMARK_WINDOW_STEPS - index) * EARMARK_STEP_FRAMES;
+}
+
+/* Of the window's steps from `first` on. */
+static loud_part find_loud_part(const earmark_detector *detector, int first) {
+    int last = NEWEST;
+    const float peak_db = peak_of(detector, first, last);
+    while (first < last && detector->levels_db[first] < peak_db - LOUD_RANGE_DB) first++;
+    while (first < last && detector->levels_db[last] < peak_db - LOUD_RANGE_DB) last--;
+    return (loud_part){.start_frame = start_of_step(detector, first),
+                       .end_frame = earlier(start_of_step(detector, last + 1), detector->sound_end),
                        .peak_db = peak_db};
+}
+
+static loud_part slide_levels(earmark_detector *detector, float level_db) {
+    for (int i = 0; i < NEWEST; i++) detector->levels_db[i] = detector->levels_db[i + 1];
+    detector->levels_db[NEWEST] = level_db;
+    return find_loud_part(detector, 0);
 }
 
 static void start_event(earmark_detector *detector, uint16_t label, loud_part loud, earmark_answer *answer) {
@@ -160,10 +178,55 @@ static const earmark_alarm *alarm_of(const earmark_step *step, int label) {
     return NULL;
 }
 
-/* A rhythm knows its own times, which reach back beyond the window. */
-static loud_part part_of(const earmark_step *step, int label, loud_part loud) {
+/* The step at which a sound began, given the one at which its probability rose: the last clear rise in
+ * level shortly before that. Under a louder sound there is none, and the usual delay has to do. */
+static int find_onset(const earmark_detector *detector, int risen) {
+    const int first = risen > SLOWEST_STEPS ? risen - SLOWEST_STEPS : 0;
+    const float peak_db = peak_of(detector, first, risen);
+    int quietest = first;
+    for (int i = first; i < risen && detector->levels_db[i] < peak_db; i++)
+        if (detector->levels_db[i] < detector->levels_db[quietest]) quietest = i;
+    const float rise_db = peak_db - detector->levels_db[quietest];
+    if (rise_db < CLEAR_RISE_DB) return risen > SLOWEST_STEPS / 2 ? risen - SLOWEST_STEPS / 2 : 0;
+    while (detector->levels_db[quietest] < peak_db - earmark_min(LOUD_RANGE_DB, rise_db / 2)) quietest++;
+    return quietest;
+}
+
+/* Where sounds overlap, the window's loud part may be another's, so a label's own probability bounds it. */
+static loud_part find_own_part(const earmark_detector *detector, int label) {
+    const earmark_track *track = &detector->tracks[label];
+    const uint32_t steps_since = track->active
+                                     ? (detector->frame - track->event.start_frame) / EARMARK_STEP_FRAMES
+                                     : track->high_steps;
+    const int since = steps_since > NEWEST ? 0
+                      : steps_since        ? EARMARK_WINDOW_STEPS - (int)steps_since
+                                           : NEWEST;
+    const int first = track->active ? since : find_onset(detector, since);
+    loud_part own = find_loud_part(detector, first);
+    own.start_frame = start_of_step(detector, first);
+    /* A network remembers a sound for a while, unless its window is short. Loudness remembers nothing. */
+    if (EARMARK_WINDOW_STEPS > SLOWEST_STEPS && (label < EARMARK_NETWORK_LABELS || label >= EARMARK_LABELS))
+        own.end_frame = earlier(own.end_frame,
+                                later(detector->frame - LINGER_FRAMES, start_of_step(detector, first + 1)));
+    return own;
+}
+
+/* Where a label's sound lies. A rhythm knows its own times, which reach back beyond the window. */
+static loud_part part_of(const earmark_detector *detector, const earmark_step *step, int label,
+                         loud_part loud) {
     const earmark_alarm *alarm = alarm_of(step, label);
-    return alarm ? (loud_part){alarm->start_frame, alarm->end_frame, loud.peak_db} : loud;
+    if (alarm) return (loud_part){alarm->start_frame, alarm->end_frame, loud.peak_db};
+    return EARMARK_INDEPENDENT ? find_own_part(detector, label) : loud;
+}
+
+static void count_high_steps(earmark_detector *detector, int label, float probability) {
+    earmark_track *track = &detector->tracks[label];
+    const float release = detector->settings.tuning.release * detector->settings.thresholds[label];
+    if (track->waited ||
+        (track->high_steps < RISING_STEPS && earmark_max(probability, track->smoothed) >= release))
+        track->high_steps++;
+    else if (earmark_max(probability, track->smoothed) < release)
+        track->high_steps = 0;
 }
 
 /* The two alarms differ only in their rhythm, so where one is heard neither the network nor a taught sound
@@ -196,7 +259,8 @@ static void start_each(earmark_detector *detector, const earmark_step *step, lou
                        earmark_answer *answer) {
     float top_rank = 0;
     for (int label = 0; label < EARMARK_TRACKS; label++) {
-        start_if_due(detector, label, part_of(step, label, loud), answer);
+        if (is_due(detector, label))
+            start_if_due(detector, label, part_of(detector, step, label, loud), answer);
         const float rank =
             claim_of(detector, label, answer) + (alarm_of(step, label)                   ? 5.0f
                                                  : earmark_default_settings.muted[label] ? 1.0f
@@ -225,8 +289,10 @@ void earmark_detector_step(earmark_detector *detector, const earmark_step *step,
         earmark_track *track = &detector->tracks[label];
         const float probability = answer->probabilities[label];
         track->smoothed += detector->settings.smoothing[label] * (probability - track->smoothed);
-        if (track->active) follow_event(detector, label, probability, part_of(step, label, loud), answer);
-        if (track->waited) follow_wait(detector, label, loud, answer);
+        count_high_steps(detector, label, probability);
+        if (track->active)
+            follow_event(detector, label, probability, part_of(detector, step, label, loud), answer);
+        if (track->waited) follow_wait(detector, label, part_of(detector, step, label, loud), answer);
     }
     if (EARMARK_INDEPENDENT)
         start_each(detector, step, loud, answer);

@@ -34,6 +34,7 @@ typedef struct {
     bool active;
     uint8_t rivalry, waited; /* the steps for which a start has been waiting for a rival */
     uint32_t missed_steps;   /* since it was last above its release level */
+    uint32_t high_steps;     /* since it rose to that level, up to a limit */
     earmark_event event;     /* the one that is active, or else the latest */
 } earmark_track;
 

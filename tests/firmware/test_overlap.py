@@ -13,6 +13,8 @@ from host.device.pc_port import PcPort
 from host.device.store import read_value, write_value
 from host.device.verdict import verdict
 from host.link.protocol import StoreKey
+from host.listening import household_sample
+from model.bundle import Bundle
 from tests.support.tones import QUIET_DB, ended, make_independent, script
 
 PAUSE = (2, QUIET_DB, {})
@@ -91,3 +93,12 @@ def test_merged_settings_fill_only_the_gaps():
     older.set_muted("rain", True)
     merged = Config.unpack(newer.merged(older).pack())
     assert (merged.name, merged.threshold("bark"), merged.is_muted("rain")) == ("hall", 0.5, True)
+
+
+def test_the_sounds_of_the_household_sample_have_their_own_times_and_not_their_neighbours():
+    home = Bundle.load("home")
+    events = ended(Listener(home).hear(home.front_end().feed(household_sample.synthesise(16_000))))
+    times = {event.label: (event.start, event.end) for event in events}
+    assert times["knock"] == pytest.approx((0.6, 1.9), abs=0.7)
+    assert times["car_horn"] == pytest.approx((12.0, 14.2), abs=0.7)
+    assert (times["doorbell"][0], times["smoke_alarm"][0]) == pytest.approx((4.0, 9.5), abs=0.7)
