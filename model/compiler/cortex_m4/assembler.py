@@ -147,6 +147,14 @@ class Assembler:
         self._pointers.append(derived)
         return derived
 
+    def counter(self) -> Pointer:
+        """A new pointer to address 0, which loops can move on."""
+        counter = Pointer(self.reserve(4))
+        self.emit("mov", self.free[0], 0)
+        self.emit("str", self.free[0], f"[sp, #{counter.slot}]")
+        self._pointers.append(counter)
+        return counter
+
     def derive_near(self, pointer: Pointer, offsets: Sequence[int], reach: int) -> list[tuple[Pointer, int]]:
         """A new pointer, and an offset from it, for each offset. Those within `reach` share a pointer."""
         anchor, derived, places = offsets[0], self.derive(pointer, offsets[0]), []
@@ -273,18 +281,20 @@ class Assembler:
         with self.loop(-(-total // size), strides, back):
             yield
 
-    def within_cache(self, write: Callable[[int], None], limit: int) -> None:
-        """Call `write` with this limit on its unrolling, or a lower one that fits its code in the cache."""
+    def within_cache(self, write: Callable[[int], None], limit: int, beside_bytes: int = 0) -> None:
+        """Call `write` with this limit on its unrolling, or a lower one that fits the cache beside other code."""
         start, frame_bytes, words = len(self.lines), self._frame_bytes, dict(self._words)
         origins = {pointer: pointer.at for pointer in self._pointers}
         write(limit)
-        nbytes = code_bytes(self.lines[start:])
+        nbytes = code_bytes(self.lines[start:]) + beside_bytes
         if nbytes > CACHE_BYTES - LINE_BYTES and limit > 1:
             del self.lines[start:]
             self._frame_bytes, self._words, self._pointers = frame_bytes, words, list(origins)
             for pointer, origin in origins.items():
                 pointer.at = origin
-            self.within_cache(write, min(max(limit * (CACHE_BYTES + 64) // nbytes, 1), limit - 1))
+            self.within_cache(
+                write, min(max(limit * (CACHE_BYTES + 64) // nbytes, 1), limit - 1), beside_bytes
+            )
 
     def nest(
         self,

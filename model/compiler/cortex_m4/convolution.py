@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import depthwise, depthwise_direct, direct, dot, packed, sparse
+from model.compiler.cortex_m4 import depthwise, depthwise_direct, direct, dot, packed, packed_sparse, sparse
 from model.compiler.cortex_m4.fitted_rescale import with_raised_weights
 from model.compiler.cortex_m4.packed_layout import Layout, layouts
 from model.compiler.graph import Axis, Origin
@@ -29,10 +29,13 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
         positions = math.prod(layer.output.shape[:2])
         source = layer.input.reshaped(-1, 1, layer.input.shape[2]).rows(0, positions)
         layer = replace(layer, inputs=(source,), output=layer.output.reshaped(positions, 1, -1))
-    plans: list[Layout | direct.Direct | dot.Dot | sparse.Sparse | depthwise.Plan] = [
+    plans: list[
+        Layout | direct.Direct | dot.Dot | sparse.Sparse | packed_sparse.PackedSparse | depthwise.Plan
+    ] = [
         *layouts(layer, scratch_bytes),
         *direct.plans(layer, scratch_bytes),
         *dot.plans(layer, scratch_bytes),
+        *packed_sparse.plans(layer, scratch_bytes),
         *sparse.plans(layer, scratch_bytes),
     ]
     if _suits_planes(layer):
@@ -48,6 +51,8 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
             return direct.convolve(plan)
         case dot.Dot():
             return dot.convolve(plan)
+        case packed_sparse.PackedSparse():
+            return packed_sparse.convolve(plan)
         case sparse.Sparse():
             return sparse.convolve(plan)
         case depthwise.Plan():

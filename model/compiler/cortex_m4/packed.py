@@ -18,23 +18,28 @@ from model.compiler.cortex_m4 import fields
 from model.compiler.cortex_m4.assembler import (
     CACHE_BYTES,
     LONG_REACH,
-    REGISTERS,
     SHORT_REACH,
     Assembler,
     Offsets,
     Pointer,
+    code_bytes,
     pointers_of,
 )
-from model.compiler.cortex_m4.block import Block, Value, straight
-from model.compiler.cortex_m4.movement import copy_to_frame
+from model.compiler.cortex_m4.block import straight
 from model.compiler.cortex_m4.packed_layout import STEP_BYTES, TILE_BYTES, TILE_OUTPUTS, Layout
-from model.compiler.cortex_m4.packed_weights import STARTING_BYTES, Records, make_resident, pack_group
+from model.compiler.cortex_m4.packed_tile import SUMS, Finisher, multiply_words
+from model.compiler.cortex_m4.packed_weights import (
+    FEW_PACKED_TAPS,
+    PACKED_TAPS,
+    Records,
+    make_resident,
+    pack_group,
+)
 from model.compiler.cortex_m4.slices import TOTAL_BYTES, Slice, totals_of
 from model.compiler.cortex_m4.staging import staged
 from model.compiler.graph import Tensor
 from model.compiler.operators.rearrange import merge_loops, strides_of
 
-SUMS = REGISTERS[6:]
 SUM_LIST = "{r6-r12, lr}"
 STEP_CODE_BYTES = 24
 MOST_STEPS = CACHE_BYTES // STEP_CODE_BYTES
@@ -44,6 +49,8 @@ LANE_REACH = LONG_REACH - PACKED_STEPS * STEP_BYTES
 MOST_PHASE_POINTERS = 3
 # The unpacking of so many chunks fits the cache.
 UNPACKED_CHUNKS = 3
+# The code that moves on to the next group, and sets a sweep's pointers.
+GROUP_LOOP_BYTES = 90
 FEWEST_STEPS_IN_A_RUN = 4
 
 
@@ -96,10 +103,10 @@ class _Writer:
         self.image, self.output, self.record, self.scratch, *self.totals = self.asm.arguments
         self.image_strides, self.output_strides = strides_of(image), strides_of(layout.layer.output)
         self.output_column = layout.abreast * self.output_strides[1 - layout.major]
-        self.constants = self.asm.reserve(records.constant_bytes)
+        self.finisher = Finisher(self.asm, layout, records)
         self.pass_bytes = layout.steps * STEP_BYTES
-        self.width = min(layout.group, layout.layer.output.shape[2])
-        """The channels of the group that is being written."""
+        self.beside_bytes = 0
+        """Of the code that must stay in the cache with a sweep."""
 
     def write(self) -> Routine:
         layout, asm = self.layout, self.asm
@@ -110,7 +117,7 @@ class _Writer:
         with asm.tiles(channels, layout.group, {self.output: 1}, steps):
             self.write_group()
         if layout.has_lone_channel:
-            self.output, self.width = asm.derive(self.output, channels), 1
+            self.output, self.finisher.width = asm.derive(self.output, channels), 1
             self.record, *self.totals = (
                 asm.derive(pointer, (layout.groups - 1) * step) for pointer, step in steps.items()
             )
@@ -119,12 +126,20 @@ class _Writer:
 
     def write_group(self) -> None:
         layout, asm, constant_bytes = self.layout, self.asm, self.records.constant_bytes
-        with asm.using(self.record):
-            copy_to_frame(asm, self.record, self.constants, range(0, constant_bytes, 4))
+        first_line = len(asm.lines)
+        self.finisher.take_constants(self.record)
         if not layout.resident:
+            weights = asm.derive(self.record, constant_bytes)
             pack_group(
-                asm, layout, self.chunks, asm.derive(self.record, constant_bytes), self.packed_weights(0)
+                asm,
+                layout,
+                self.chunks,
+                weights,
+                self.packed_weights(0),
+                FEW_PACKED_TAPS if layout.is_compact else PACKED_TAPS,
             )
+        if layout.is_compact:
+            self.beside_bytes = code_bytes(asm.lines[first_line:]) + GROUP_LOOP_BYTES
         if layout.scheme.shared:
             self.sweep(0, 1, False, self.shared_phases)
         self.sweep(len(layout.scheme.shared), layout.scheme.outputs, layout.chunks == 1, self.own_phases)
@@ -219,13 +234,13 @@ class _Writer:
                     body(_Tile(inputs, weights, sums, output, steps, unroll))
 
         with asm.using(inputs):
-            asm.within_cache(write, min(MOST_STEPS, layout.steps * layout.phases))
+            asm.within_cache(write, min(MOST_STEPS, layout.steps * layout.phases), self.beside_bytes)
 
     def shared_phases(self, tile: _Tile) -> None:
         """Leave, for each output of the scheme, the sums that its own phases start from."""
         asm, scheme = self.asm, self.layout.scheme
         second_output = self.layout.tile_columns * TILE_BYTES
-        self.start_sums()
+        self.finisher.start_sums()
         if not scheme.halves:
             self.multiply(tile, range(len(scheme.shared)))
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
@@ -254,17 +269,14 @@ class _Writer:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums] if finishes else None):
                 self.move_sums("ldm", tile.sums, 0)
         else:
-            self.start_sums()
+            self.finisher.start_sums()
         self.multiply(tile, range(len(scheme.own[0])))
         if not finishes:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
                 self.move_sums("stm", tile.sums, 0)
             return
         with asm.using(tile.output, leave_at=tile.steps[tile.output]), straight(asm) as block:
-            sums = [block.given(register) for register in SUMS]
-            for half in range(2):
-                products = fields.unpack(block, sums[4 * half : 4 * half + 4], self.records.form)
-                self.finish(block, half, products, tile.output)
+            self.finisher.finish_sums(block, tile.output)
 
     def sweep_chunks(self) -> None:
         """Add up the products that each chunk left."""
@@ -318,14 +330,7 @@ class _Writer:
             return
         with straight(asm) as block:
             values = [block.given(register) for register in held]
-            self.finish(block, half, [values[:3], values[3:]], output)
-
-    def start_sums(self) -> None:
-        """Sums go by pair, then by the chain's word. The record has one for each word of weights."""
-        for index, register in enumerate(SUMS):
-            pair, link, word = index // 4, index // 2 % 2, index % 2
-            offset = self.constants + 8 * (link if self.layout.group == 3 else pair) + 4 * word
-            self.asm.emit("ldr", register, self.asm.address(self.asm.frame, offset))
+            self.finisher.finish(block, half, [values[:3], values[3:]], output)
 
     def move_sums(self, mnemonic: str, pointer: Pointer, offset: int) -> None:
         self.asm.seek(pointer, offset)
@@ -357,7 +362,7 @@ class _Writer:
         is_scattered = len(phases) * layout.steps <= tile.unroll and layout.depth < FEWEST_STEPS_IN_A_RUN
         input_reach = LONG_REACH if is_scattered or layout.abreast > 1 else SHORT_REACH
         inputs, weights = tile.inputs, tile.weights
-        words = 1 if self.width == 1 and layout.has_lone_channel else 2
+        words = 1 if self.finisher.width == 1 and layout.has_lone_channel else 2
         inputs.rest, weights.rest = phases.start * layout.phase_bytes, phases.start * self.pass_bytes
 
         def steps(passes: list[Offsets]) -> None:
@@ -377,10 +382,7 @@ class _Writer:
                 asm.emit("ldr", pixels[1], asm.address(inputs, held))
                 for word, register in enumerate(filters[:words]):
                     asm.emit("ldr", register, asm.address(weights, weight + 4 * word))
-                pairs, chain = (pixels, filters) if layout.group == 3 else (filters, pixels)
-                for index, (pair, link) in enumerate(itertools.product(pairs, chain)):
-                    if filters[1] not in (pair, link) or words > 1:
-                        asm.emit("smlal", SUMS[2 * index], SUMS[2 * index + 1], pair, link)
+                multiply_words(asm, *((pixels, filters[:words]) if layout.group == 3 else (filters, pixels)))
 
         with asm.using(weights):
             asm.nest(
@@ -390,30 +392,3 @@ class _Writer:
                 steps,
             )
         inputs.rest = weights.rest = 0
-
-    def finish(self, block: Block, half: int, products: list[list[Value]], output: Pointer) -> None:
-        """Rescale and store the six products of one pair."""
-        layout, rescale = self.layout, self.records.rescale
-        lanes = [
-            row * self.output_strides[0] + column * self.output_strides[1]
-            for row, column in layout.lane_origins()
-        ]
-        if layout.abreast > 1:
-            lanes += [lane + self.output_strides[1 - layout.major] for lane in lanes]
-        if layout.group == 3:
-            lanes = lanes[2 * half : 2 * half + 2]
-            by_channel = dict(enumerate(map(list, zip(*products, strict=True))))
-        else:
-            by_channel = dict(enumerate(products, start=2 * half))
-        stores = []
-        for channel, sums in by_channel.items():
-            if channel >= self.width:
-                continue
-            record = self.constants + STARTING_BYTES + channel * rescale.record_bytes
-            results = rescale.emit(block, sums, rescale.constants(block, self.asm.frame, record))
-            stores += [(lane + channel, result) for lane, result in zip(lanes, results, strict=True)]
-        # Lanes that are far apart take a move of the pointer each, so go out along them and back.
-        for offset, result in sorted(
-            stores, key=lambda store: store[0], reverse=half == 1 and layout.lanes == 3
-        ):
-            block.store(result, output, offset, "strb")

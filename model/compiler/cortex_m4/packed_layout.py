@@ -28,6 +28,9 @@ WORTH_A_ROUTINE_CYCLES = 20_000
 # Storing and unpacking a chunk's sums takes as long as this many steps.
 STEPS_FOR_A_CHUNK = 16
 HEIGHTS_TRIED = 3
+# So many steps fit the cache beside the rest of a group's code. Over so many more, the passes that
+# they add to the loop take longer than fetching the code again.
+STEPS_BESIDE_PACKING, MOST_COMPACT_STEPS = 12, 1500
 # With fewer, code for a lone channel saves too little.
 FEWEST_LONE_TAPS = 64
 
@@ -241,41 +244,58 @@ class Layout:
         return self.working_bytes + resident + TOTAL_BYTES * self.totals
 
     @property
+    def is_compact(self) -> bool:
+        """Whether a group has so little work that all its code should stay in the cache, unrolled less."""
+        is_one_sweep = not self.scheme.shared and self.chunks == 1
+        return (
+            is_one_sweep
+            and self.tiles * (self.steps > STEPS_BESIDE_PACKING) * self.steps <= MOST_COMPACT_STEPS
+        )
+
+    @property
     def packing_cycles(self) -> float:
         """For a group's weights. This and the other estimates are good enough to rank layouts."""
         phases = self.phases * (2 + 2.2 * bool(self.scheme.shared))
-        return self.chunks * self.steps * (self.scheme.taps * (1.7 * self.group + 2) + phases + 1) + 250
+        loop, refill = (
+            (2, 20) if self.is_compact and not self.resident else (0.6, 20 if self.resident else 250)
+        )
+        return (
+            self.chunks * self.steps * (self.scheme.taps * (1.7 * self.group + 2) + phases + loop - 2)
+            + refill
+        )
+
+    @property
+    def finishing_cycles(self) -> float:
+        """For a tile. Without a ReLU, negative sums need a rounding of their own."""
+        return 76 + 48 * (self.layer.low < self.layer.output.zero_point and not self.layer.rounds_once)
 
     @cached_property
     def band_cycles(self) -> float:
-        scheme, sweeps = self.scheme, 1 + bool(self.scheme.shared) + (self.chunks > 1)
-        step = 9.4 - self.shared_loads / self.extents[1].axis.size
+        scheme, slices = self.scheme, -(-self.chunks // self.held_chunks)
+        step = (
+            9.8 if self.is_compact and self.steps > STEPS_BESIDE_PACKING else 9.4
+        ) - self.shared_loads / len(self.minor_taps)
         passes = (
             len(scheme.shared) + scheme.outputs if scheme.halves else scheme.outputs + bool(scheme.shared)
         )
-        products = (
-            self.tiles / scheme.outputs * (step * self.steps * self.phases + 20 * passes + 40 * scheme.halves)
-        )
-        products += passes * self.tile_lines * 16
+        tile_line = step * self.steps * self.phases + 20 * passes + 40 * scheme.halves
+        products = self.tiles / scheme.outputs * tile_line + passes * self.tile_lines * 16
         row, column = self.lane_origins()[-1]
         is_spread = (row * self.band_shape[1] + column + 1) * self.layer.output.shape[2] > LONG_REACH
-        unpacking = self.tiles * (85 + 6 * is_spread + (self.chunks > 1) * 55 * self.chunks)
-        slices = -(-self.chunks // self.held_chunks)
+        unpacking = self.finishing_cycles + 6 * is_spread + (self.chunks > 1) * (55 * self.chunks + 25)
+        sweeps = 0 if self.is_compact else 1 + bool(scheme.shared) + (self.chunks > 1)
         refills = 300 * sweeps * slices + (slices - 1) * (250 + 30 * self.tiles)
-        group = self.chunks * products + unpacking + refills + 100 + self.packing_cycles * (not self.resident)
-        packing = (
-            self.input_bytes
-            / self.held_chunks
-            * self.chunks
-            / STEP_BYTES
-            * (self.lanes * self.abreast + (8 if scheme.shared else 5.5))
+        group = (
+            self.chunks * products
+            + self.tiles * unpacking
+            + refills
+            + 100
+            + self.packing_cycles * (not self.resident)
         )
-        return (
-            packing
-            + staged_bytes(self.layer, self.band_rows) * 0.7
-            + 500
-            + (self.groups - 0.3 * self.has_lone_channel) * group
-        )
+        packed_steps = self.input_bytes * self.chunks / self.held_chunks / STEP_BYTES
+        packing = packed_steps * (self.lanes * self.abreast + (8 if scheme.shared else 5))
+        staging = staged_bytes(self.layer, self.band_rows) * 0.7
+        return packing + staging + 700 + (self.groups - 0.3 * self.has_lone_channel) * group
 
     @cached_property
     def last_band(self) -> "Layout":

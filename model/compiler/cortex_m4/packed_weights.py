@@ -16,8 +16,8 @@ from model.compiler.graph import Array, Tensor
 from model.compiler.operators.rearrange import merge_loops
 
 STARTING_BYTES = 16
-# In a pass of the loop that packs them.
-PACKED_TAPS = 12
+# In a pass of the loop that packs them, and of one that shares the cache with a sweep.
+PACKED_TAPS, FEW_PACKED_TAPS = 16, 4
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,11 @@ class Records:
     constant_bytes: int
 
     @classmethod
-    def of(cls, layout: Layout) -> Self:
-        """The weights are bytes, as chunks × steps × channels × taps."""
+    def of(cls, layout: Layout, input_offset: int = 0) -> Self:
+        """The weights are bytes, as chunks × steps × channels × taps.
+
+        What an offset of the inputs adds to a sum is taken off its start.
+        """
         layer, channels = layout.layer, layout.layer.output.shape[2]
         weights = chunked(layer.weights, layout.chunks)
         narrow = largest_product(weights) < fields.FIELD_MIDDLE // 2
@@ -41,6 +44,7 @@ class Records:
         may_fit = layout.chunks == 1 and "tie" not in exact.columns
         fitted = fitted_rescale.fit(layer, start, fields.HIGH_BIT) if may_fit else None
         rescale, nudges = fitted or (exact, np.zeros(channels, np.int64))
+        starts = start + nudges - input_offset * layer.weights.sum(axis=(1, 2, 3), dtype=np.int64)
         groups = tile_indices(channels, layout.group)
         if layout.has_lone_channel:
             groups[-1] = channels - 1
@@ -50,7 +54,7 @@ class Records:
         split = weights.reshape(channels, layout.chunks, layout.tap_groups, layout.scheme.taps, -1)[groups]
         if layout.has_lone_channel:
             split[-1, 1:] = 0
-        constants, tables = [_starting_sums(layout, start + nudges[groups]), rescale.records()[groups]], []
+        constants, tables = [_starting_sums(layout, starts[groups]), rescale.records()[groups]], []
         for first in range(0, layout.chunks, layout.held_chunks):
             held = split[:, :, first : first + layout.held_chunks].transpose(0, 2, 3, 5, 1, 4)
             table = np.hstack([part.reshape(len(groups), -1) for part in (*constants, held)])
@@ -67,7 +71,7 @@ def _starting_sums(layout: Layout, group_starts: Array) -> Array:
     """One for each word of weights. Products start from mid-range, so that they stay positive."""
     sums = [
         [
-            fields.starting_sum(starts[low], starts[high]) << layout.scheme.halves
+            (fields.starting_sum(starts[low], starts[high]) << layout.scheme.halves) % 2**64
             for low, high in fields.WORDS[layout.group]
         ]
         for starts in group_starts.tolist()
@@ -75,7 +79,9 @@ def _starting_sums(layout: Layout, group_starts: Array) -> Array:
     return np.array(sums, "<u8").view(np.int8)
 
 
-def pack_group(asm: Assembler, layout: Layout, chunks: int, source: Pointer, target: Pointer) -> None:
+def pack_group(
+    asm: Assembler, layout: Layout, chunks: int, source: Pointer, target: Pointer, unrolled_taps: int
+) -> None:
     taps, pass_bytes = layout.scheme.taps, layout.steps * STEP_BYTES
     combinations, step = [weights for _, weights in layout.scheme.phases], layout.group * taps
 
@@ -95,7 +101,7 @@ def pack_group(asm: Assembler, layout: Layout, chunks: int, source: Pointer, tar
         (chunks, layout.steps), (layout.steps * step, step), (layout.phases * pass_bytes, STEP_BYTES)
     )
     with asm.using(source, target):
-        asm.nest(loops, (source, target), max(PACKED_TAPS // taps, 1), pack)
+        asm.nest(loops, (source, target), max(unrolled_taps // taps, 1), pack)
 
 
 def make_resident(layout: Layout, records: Records) -> Call:
@@ -112,5 +118,6 @@ def make_resident(layout: Layout, records: Records) -> Call:
             layout.chunks,
             asm.derive(source, records.constant_bytes),
             asm.derive(target, records.constant_bytes),
+            PACKED_TAPS,
         )
     return Call(asm.routine(), (records.tables[0], packed))

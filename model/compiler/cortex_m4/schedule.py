@@ -20,7 +20,7 @@ REGISTER = re.compile(r"\b(?:[rs]\d+|sp|lr|pc)\b")
 REGISTER_SPAN = re.compile(r"([rs])(\d+)-[rs](\d+)")
 BRANCH = re.compile(r"b(x|eq|ne|lo|hs|hi|ls|gt|ge|lt|le)?(\.w)?")
 USES_FLAGS = re.compile(
-    r"(add|sub|rsb|ls[lr]|asr|and|mov)s|cmp|tst|adc|sbc|rrx|[su]sub8|[su]add16|sel|vcmp.*|vmrs"
+    r"(add|sub|rsb|ls[lr]|asr|and|orr|mov)s(\.w)?|cmp|tst|adc|sbc|rrx|[su]sub8|[su]add16|sel|vcmp.*|vmrs"
 )
 TWO_OPERAND_SUM = re.compile(r"^(add\w*|subs) (\w+), (#?\w+)$")
 LOW = "r[0-7]"

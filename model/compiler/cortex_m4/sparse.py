@@ -199,12 +199,7 @@ class _Writer:
         asm.emit("it", "eq")
         asm.emit("addeq", tail, ENTRY_BYTES)
         asm.emit("str", tail, asm.address(asm.frame, self.end))
-        asm.emit("sub", skipped, head, tail)
-        asm.set(size, pass_bytes)
-        asm.emit("rsb", passes, skipped, pass_bytes - 1)
-        asm.emit("udiv", passes, passes, size)
-        asm.emit("mla", skipped, passes, size, skipped)
-        asm.emit("sub", head, head, skipped)
+        skip_to_whole_passes(asm, head, tail, pass_bytes, (skipped, size, passes))
         asm.emit("str", head, asm.address(asm.frame, self.first_entry))
         found = asm.label()
         for label in self.labels:
@@ -265,6 +260,17 @@ class _Writer:
                     own = rescale.constants(block, constants, channel * rescale.record_bytes)
                     (result,) = rescale.emit(block, [value], own)
                     block.store(result, output, channel * width, f"str{SUFFIXES[width]}")
+
+
+def skip_to_whole_passes(asm: Assembler, head: str, tail: str, pass_bytes: int, spare: Sequence[str]) -> None:
+    """Move `head` back to a whole number of passes before `tail`. The first spare register tells how far."""
+    skipped, size, passes = spare
+    asm.emit("sub", skipped, head, tail)
+    asm.set(size, pass_bytes)
+    asm.emit("rsb", passes, skipped, pass_bytes - 1)
+    asm.emit("udiv", passes, passes, size)
+    asm.emit("mla", skipped, passes, size, skipped)
+    asm.emit("sub", head, head, skipped)
 
 
 def _unpack(block: Block, words: Sequence[Value]) -> list[Value]:
