@@ -5,7 +5,16 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import depthwise, depthwise_direct, direct, dot, packed, packed_sparse, sparse
+from model.compiler.cortex_m4 import (
+    depthwise,
+    depthwise_direct,
+    direct,
+    dot,
+    packed,
+    packed_sparse,
+    sparse,
+    sparse_image,
+)
 from model.compiler.cortex_m4.fitted_rescale import with_raised_weights
 from model.compiler.cortex_m4.packed_layout import Layout, layouts
 from model.compiler.graph import Axis, Origin
@@ -21,6 +30,15 @@ MANY_WEIGHTS = 2048
 
 # How the weights of each layer lie in flash, for its other bands to share them.
 WeightFormats = dict[Origin, Hashable]
+Plan = (
+    Layout
+    | direct.Direct
+    | dot.Dot
+    | packed_sparse.PackedSparse
+    | sparse.Sparse
+    | sparse_image.SparseImage
+    | depthwise.Plan
+)
 
 
 def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> list[Call]:
@@ -29,14 +47,13 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
         positions = math.prod(layer.output.shape[:2])
         source = layer.input.reshaped(-1, 1, layer.input.shape[2]).rows(0, positions)
         layer = replace(layer, inputs=(source,), output=layer.output.reshaped(positions, 1, -1))
-    plans: list[
-        Layout | direct.Direct | dot.Dot | sparse.Sparse | packed_sparse.PackedSparse | depthwise.Plan
-    ] = [
+    plans: list[Plan] = [
         *layouts(layer, scratch_bytes),
         *direct.plans(layer, scratch_bytes),
         *dot.plans(layer, scratch_bytes),
         *packed_sparse.plans(layer, scratch_bytes),
         *sparse.plans(layer, scratch_bytes),
+        *sparse_image.plans(layer, scratch_bytes),
     ]
     if _suits_planes(layer):
         plans.append(depthwise.Plan.best(_as_one_channel(layer), scratch_bytes))
@@ -44,6 +61,10 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
         plans = [plan for plan in plans if plan.weight_format == formats.get(layer.origin)] or plans
     plan = min(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))
     formats.setdefault(layer.origin, plan.weight_format)
+    return _calls(plan)
+
+
+def _calls(plan: Plan) -> list[Call]:
     match plan:
         case Layout():
             return packed.convolve(plan)
@@ -55,6 +76,8 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
             return packed_sparse.convolve(plan)
         case sparse.Sparse():
             return sparse.convolve(plan)
+        case sparse_image.SparseImage():
+            return sparse_image.convolve(plan)
         case depthwise.Plan():
             return depthwise.convolve(plan, *with_raised_weights(plan.layer))
 

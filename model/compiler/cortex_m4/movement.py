@@ -54,6 +54,28 @@ def copy_bytes(
         asm.nest(loops, (source, target), 1, copy_long)
 
 
+def copy_words(asm: Assembler, source: Pointer, target: Pointer, count: int) -> None:
+    """Between aligned addresses, with ten registers at a time. The count is even."""
+    with asm.using(source, target):
+        registers = asm.free[-10:]
+
+        def copy(start: int, words: int) -> None:
+            for mnemonic, pointer in (("ldm", source), ("stm", target)):
+                asm.seek(pointer, start)
+                asm.emit(mnemonic, f"{pointer.register}!", f"{{{', '.join(registers[:words])}}}")
+                pointer.at += 4 * words
+
+        def copy_passes(passes: list[Offsets]) -> None:
+            for start, _ in passes:
+                copy(start, len(registers))
+
+        whole, rest = divmod(count, len(registers))
+        if whole:
+            asm.nest([(whole, 4 * len(registers), 4 * len(registers))], (source, target), 4, copy_passes)
+        if rest:
+            copy(4 * (count - rest), rest)
+
+
 def copy_to_frame(asm: Assembler, source: Pointer, slot: int, offsets: Iterable[int]) -> None:
     """Line these words up in the frame, where they need no register to point at them."""
     with straight(asm) as block:

@@ -23,16 +23,14 @@ from model.compiler.cortex_m4.filtering import PLAIN
 from model.compiler.cortex_m4.packed_layout import STEP_BYTES, Layout, best_chunks
 from model.compiler.cortex_m4.packed_tile import SUMS, Finisher, multiply_words
 from model.compiler.cortex_m4.packed_weights import FEW_PACKED_TAPS, Records, pack_group
-from model.compiler.cortex_m4.sparse import ZERO, skip_to_whole_passes
+from model.compiler.cortex_m4.sparse_list import ZERO, Passes, is_rectified
 from model.compiler.graph import Tensor
 from model.compiler.operators.convolution import Convolution
 
 LANES = 3
-ENTRY_BYTES = HEADER_BYTES = 12
-TRAILER_BYTES = 4
-# As many as 16-bit loads reach from one pointer. Each has five of those, and four SMLALs.
-ENTRIES_IN_A_PASS = 10
-ENTRY_CODE_BYTES = 26
+HEADER_BYTES, TRAILER_BYTES = 12, 4
+# An entry takes five 16-bit loads and four SMLALs.
+PASSES = Passes(entry_bytes=12, entry_code_bytes=26)
 # In a pass of the loop that lists them.
 LISTED_WORDS = 4
 # The share of steps that are taken to be left, in ranking this kernel.
@@ -56,7 +54,7 @@ class PackedSparse:
 
     @property
     def tile_bytes(self) -> int:
-        return HEADER_BYTES + ENTRY_BYTES * self.layout.steps + TRAILER_BYTES
+        return HEADER_BYTES + PASSES.entry_bytes * self.layout.steps + TRAILER_BYTES
 
     @property
     def scratch_bytes(self) -> int:
@@ -74,17 +72,9 @@ class PackedSparse:
 
 
 def plans(layer: Convolution, scratch_bytes: int) -> Iterator[PackedSparse]:
-    (positions, columns, _), is_rectified = (
-        layer.output.shape,
-        layer.follows_relu and layer.input.zero_point == ZERO,
-    )
-    if (
-        is_rectified
-        and layer.taps == columns == 1
-        and positions >= LANES
-        and not layer.pads
-        and best_chunks(layer) == 1
-    ):
+    positions, columns, _ = layer.output.shape
+    is_pointwise = layer.taps == columns == 1 and not layer.pads
+    if is_pointwise and positions >= LANES and is_rectified(layer) and best_chunks(layer) == 1:
         least = PackedSparse(layer, 1)
         fitting = 1 + max(scratch_bytes - least.scratch_bytes, 0) // least.tile_bytes
         yield PackedSparse(layer, min(fitting, -(-positions // LANES)))
@@ -193,7 +183,7 @@ class _Writer:
                     for index, register in enumerate((weights, *pairs)):
                         asm.emit("str", register, f"[{tail}, #{4 * index}]")
                     asm.emit("it", "ne")
-                    asm.emit("addne", tail, ENTRY_BYTES)
+                    asm.emit("addne", tail, PASSES.entry_bytes)
                     asm.add(weights, STEP_BYTES)
 
         with asm.holding(*asm.free[:3], *asm.free[-5:]) as held, asm.using(self.source):
@@ -209,19 +199,11 @@ class _Writer:
         self.write_header(tail, header)
 
     def write_header(self, tail: str, slot: int) -> None:
-        """A tile with no entries gets the one of zeros that was last passed over."""
         asm = self.asm
-        header, code, first, size, skipped, *_ = asm.free
+        header, code, first = asm.free[-3:]
         asm.emit("ldr", header, asm.address(asm.frame, slot))
         asm.emit("add", first, header, HEADER_BYTES)
-        asm.emit("cmp", tail, first)
-        asm.emit("it", "eq")
-        asm.emit("addeq", tail, ENTRY_BYTES)
-        skip_to_whole_passes(asm, first, tail, ENTRY_BYTES * ENTRIES_IN_A_PASS, (skipped, size, code))
-        asm.set(size, -(-(ENTRY_CODE_BYTES << 16) // ENTRY_BYTES))
-        asm.emit("adr.w", code, f"{self.first_label}f")
-        asm.emit("smlawb", code, size, skipped, code)
-        asm.emit("orr", code, code, 1)
+        PASSES.find_start(asm, first, tail, code, self.first_label)
         for index, register in enumerate((code, first, tail)):
             asm.emit("str", register, f"[{header}, #{4 * index}]")
 
@@ -236,16 +218,13 @@ class _Writer:
             for register, offset in ((pixels[0], 0), (end, 8), (entry, 4)):
                 asm.emit("ldr", register, f"[{entry}, #{offset}]")
             asm.emit("bx", pixels[0])
-            for index in range(ENTRIES_IN_A_PASS):
-                asm.place(asm.label() if index else self.first_label)
+            for start in PASSES.offsets(asm, self.first_label):
                 for word, register in enumerate((filters[1], *pixels)):
-                    asm.emit("ldr", register, f"[{entry}, #{ENTRY_BYTES * index + 4 * word}]")
+                    asm.emit("ldr", register, f"[{entry}, #{start + 4 * word}]")
                 for word, register in enumerate(filters):
                     asm.emit("ldr", register, f"[{filters[1]}, #{4 * word}]")
                 multiply_words(asm, filters, pixels)
-            asm.emit("adds", entry, ENTRY_BYTES * ENTRIES_IN_A_PASS)
-            asm.emit("cmp", entry, end)
-            asm.branch("ne", f"{self.first_label}b")
+            PASSES.repeat(asm, entry, end, self.first_label)
             with asm.holding(end):
                 asm.emit("ldr", end, f"[{entry}]")
                 asm.emit("ldr", pixels[0], asm.address(asm.frame, channel.slot))
