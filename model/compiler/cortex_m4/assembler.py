@@ -38,8 +38,6 @@ class Pointer:
     register: str | None = None
     at: int = 0
     """The offset that it points to now, from where the innermost loop's pass begins."""
-    rest: int = 0
-    """The offset that it points to when a loop begins."""
 
 
 def spelled(operand: Operand) -> str:
@@ -217,7 +215,7 @@ class Assembler:
         back = {pointer: amount for pointer, amount in (back or {}).items() if amount}
         slot, top, counter = self.reserve(4), self.label(), self.free[0]
         for pointer in strides:
-            self.seek(pointer, pointer.rest)
+            self.seek(pointer, 0)
         origins = {pointer: pointer.at for pointer in self._pointers}
         # Where a pointer in a register can tell the end, there is no count to store on every pass.
         guide = next(
@@ -255,6 +253,27 @@ class Assembler:
         self.place(done)
 
     @contextmanager
+    def twice(self, strides: Mapping[Pointer, int], between: Callable[[], None]) -> Iterator[None]:
+        """Repeat the body once, after the code that `between` writes and a move of the pointers."""
+        slot, top, done, counter = self.reserve(4), self.label(), self.label(), self.free[0]
+        origins = {pointer: pointer.at for pointer in self._pointers}
+        self.set(counter, 2)
+        self.place(top)
+        self.emit("str", counter, f"[sp, #{slot}]")
+        yield
+        ends = {pointer: pointer.at + strides.get(pointer, 0) for pointer in origins}
+        self.emit("ldr", counter, f"[sp, #{slot}]")
+        self.emit("subs", counter, 1)
+        self.branch("eq", f"{done}f")
+        with self.holding(counter):
+            between()
+            for pointer, origin in origins.items():
+                self.seek(pointer, origin + strides.get(pointer, 0))
+                pointer.at = ends[pointer]
+        self.branch("", f"{top}b")
+        self.place(done)
+
+    @contextmanager
     def loop_until(self, guide: Pointer, end: Pointer, strides: Mapping[Pointer, int]) -> Iterator[None]:
         """Repeat the body while `guide` is below the argument `end`. The pointers are of no use after."""
         top, counter = self.label(), self.free[0]
@@ -282,7 +301,7 @@ class Assembler:
             yield
 
     def within_cache(self, write: Callable[[int], None], limit: int, beside_bytes: int = 0) -> None:
-        """Call `write` with this limit on its unrolling, or a lower one that fits the cache beside other code."""
+        """Call `write` with this limit on its unrolling, or a lower one that fits the cache."""
         start, frame_bytes, words = len(self.lines), self._frame_bytes, dict(self._words)
         origins = {pointer: pointer.at for pointer in self._pointers}
         write(limit)

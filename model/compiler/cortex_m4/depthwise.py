@@ -27,7 +27,9 @@ from model.compiler.operators.rearrange import strides_of
 # The weights go in the frame.
 MAX_TAPS = 128
 MAX_LIVE_SUMS = 6
-MOST_INSTRUCTIONS = 200
+MOST_INSTRUCTIONS = 220
+# The loop, and the words that two tiles both load, take as long as so many outputs.
+TILE_OVERHEAD_OUTPUTS = 1
 # Fetching the code again, for each group of channels.
 REFILL_CYCLES = 1300
 
@@ -87,7 +89,11 @@ class Sweep:
         length = self.planes.length
         if length == 1 or self.windows_over_a_word > MAX_LIVE_SUMS:
             most_outputs = min(most_outputs, MAX_LIVE_SUMS)
-        outputs = -(-length // -(-length // most_outputs))
+        # The last tile overlaps the one before, so the longest is not always the best.
+        outputs = min(
+            range(1, min(most_outputs, length) + 1),
+            key=lambda count: -(-length // count) * (count + TILE_OVERHEAD_OUTPUTS),
+        )
         return -(-self.lines // -(-self.lines // (most_outputs // outputs))), outputs
 
     @property

@@ -31,24 +31,29 @@ def pack(
     lanes: Sequence[Sequence[Value]],
     combinations: Sequence[Combination],
     targets: Sequence[tuple[Pointer, int]],
+    words: dict[tuple[Value, Value], Value] | None = None,
 ) -> None:
-    """Store one step's words for each phase. `lanes` holds the neighbouring bytes that phases combine."""
+    """Store one step's words for each phase. `lanes` holds the neighbouring bytes that phases combine.
+
+    `words` remembers the bytes that are packed already, for a step that shares some with the one before.
+    """
     phases = sorted(zip(combinations, targets, strict=True), key=lambda phase: max(phase[0]))
+    words = {} if words is None else words
     for word, (low, high) in enumerate(WORDS[len(lanes)]):
-        known: dict[tuple[tuple[int, int], ...], Value] = {}
+        sums: dict[tuple[tuple[int, int], ...], Value] = {}
         for combination, (pointer, offset) in phases:
             terms = tuple(combination.items())
             for count, (index, sign) in enumerate(terms, start=1):
-                alone = ((index, 1),)
-                if alone not in known:
-                    known[alone] = block.op(
-                        "add", lanes[low][index], lanes[high][index], f"lsl #{FIELD_BITS}"
+                pair = lanes[low][index], lanes[high][index]
+                if pair not in words:
+                    words[pair] = block.op("add", *pair, f"lsl #{FIELD_BITS}")
+                if count == 1:
+                    sums[terms[:1]] = words[pair]
+                elif terms[:count] not in sums:
+                    sums[terms[:count]] = block.op(
+                        "add" if sign > 0 else "sub", sums[terms[: count - 1]], words[pair]
                     )
-                if terms[:count] not in known:
-                    known[terms[:count]] = block.op(
-                        "add" if sign > 0 else "sub", known[terms[: count - 1]], known[alone]
-                    )
-            block.store(known[terms], pointer, offset + 4 * word)
+            block.store(sums[terms], pointer, offset + 4 * word)
 
 
 def starting_sum(low: int, high: int) -> int:

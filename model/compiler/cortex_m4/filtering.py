@@ -6,7 +6,7 @@ phase by phase. Everything is integer and linear, so the results are exactly the
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from model.compiler.graph import Axis
 
@@ -30,6 +30,11 @@ class Scheme:
     @property
     def outputs(self) -> int:
         return len(self.own)
+
+    @cached_property
+    def span(self) -> int:
+        """The neighbouring inputs that its phases combine."""
+        return 1 + max(max(inputs) for inputs, _ in self.phases)
 
     @property
     def phases(self) -> list[Phase]:

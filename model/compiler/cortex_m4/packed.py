@@ -25,8 +25,15 @@ from model.compiler.cortex_m4.assembler import (
     code_bytes,
     pointers_of,
 )
-from model.compiler.cortex_m4.block import straight
-from model.compiler.cortex_m4.packed_layout import STEP_BYTES, TILE_BYTES, TILE_OUTPUTS, Layout
+from model.compiler.cortex_m4.block import Value, straight
+from model.compiler.cortex_m4.packed_layout import (
+    LANE_REACH,
+    PACKED_STEPS,
+    STEP_BYTES,
+    TILE_BYTES,
+    TILE_OUTPUTS,
+    Layout,
+)
 from model.compiler.cortex_m4.packed_tile import SUMS, Finisher, multiply_words
 from model.compiler.cortex_m4.packed_weights import (
     FEW_PACKED_TAPS,
@@ -43,9 +50,6 @@ from model.compiler.operators.rearrange import merge_loops, strides_of
 SUM_LIST = "{r6-r12, lr}"
 STEP_CODE_BYTES = 24
 MOST_STEPS = CACHE_BYTES // STEP_CODE_BYTES
-# In a pass of the loop that packs inputs, and how far a lane or phase may lie from its pointer to allow it.
-PACKED_STEPS = 16
-LANE_REACH = LONG_REACH - PACKED_STEPS * STEP_BYTES
 MOST_PHASE_POINTERS = 3
 # The unpacking of so many chunks fits the cache.
 UNPACKED_CHUNKS = 3
@@ -157,46 +161,57 @@ class _Writer:
         layer, (major, minor), step_bytes = layout.layer, layout.extents, layout.input_step_bytes
         line = self.image_strides[layout.major] * major.pitch
         column = self.image_strides[1 - layout.major] * minor.pitch
-        combinations = [inputs for inputs, _ in scheme.phases]
-        span = 1 + max(map(max, combinations))
+        combinations, at_once = [inputs for inputs, _ in scheme.phases], layout.lines_at_once
         starts = [
             row * layer.rows.stride * self.image_strides[0]
             + first * layer.columns.stride * self.image_strides[1]
             for row, first in layout.lane_origins()
         ]
-        places = asm.derive_near(self.image, starts, LANE_REACH - (span - 1) * line)
+        places = asm.derive_near(self.image, starts, LANE_REACH - (layout.inputs_under(at_once) - 1) * line)
         phase_starts = range(0, layout.line_bytes, layout.phase_bytes)
         phases = asm.derive_near(
             self.scratch, phase_starts, max(LANE_REACH, layout.line_bytes // MOST_PHASE_POINTERS)
         )
         sources, targets = pointers_of(places), pointers_of(phases)
-        loops = merge_loops(
-            (layout.packed_lines, minor.inputs, layout.depth),
-            *[(line * (scheme.outputs * major.axis.stride if scheme.shared else 1), column, 1)]
-            * len(sources),
-            *[(layout.line_bytes, layout.depth * step_bytes, step_bytes)] * len(targets),
-        )
 
         def pack(passes: list[Offsets]) -> None:
             with straight(asm) as block:
                 for offset, *_, to_offset in passes:
-                    lanes = [
-                        [block.load(pointer, start + offset + index * line, "ldrsb") for index in range(span)]
-                        for pointer, start in places
-                    ]
-                    fields.pack(
-                        block,
-                        lanes,
-                        combinations,
-                        [(pointer, start + to_offset) for pointer, start in phases],
-                    )
+                    words = dict[tuple[Value, Value], Value]()
+                    for index in range(at_once):
+                        under = range(index * layout.line_advance, layout.inputs_under(index + 1))
+                        lanes = [
+                            [block.load(pointer, start + offset + each * line, "ldrsb") for each in under]
+                            for pointer, start in places
+                        ]
+                        stored = to_offset + index * layout.line_bytes
+                        fields.pack(
+                            block,
+                            lanes,
+                            combinations,
+                            [(pointer, at + stored) for pointer, at in phases],
+                            words,
+                        )
 
-        chunks = dict.fromkeys(sources, 1), dict.fromkeys(targets, layout.packed_lines * layout.line_bytes)
-        with asm.using(*sources, *targets), asm.tiles(len(self.piece.channels), layout.depth, *chunks):
-            asm.within_cache(
-                lambda unroll: asm.nest(loops, (*sources, *targets), unroll, pack),
-                PACKED_STEPS * layout.abreast // layout.phases + 1,
-            )
+        def moves(source: int, target: int) -> dict[Pointer, int]:
+            return dict.fromkeys(sources, source) | dict.fromkeys(targets, target)
+
+        by_line = moves(line * layout.line_advance, layout.line_bytes)
+        inner = by_line, moves(column, layout.depth * step_bytes), moves(1, step_bytes)
+        counts = layout.packed_lines if at_once == 1 else 1, minor.inputs, layout.depth
+        loops = merge_loops(counts, *([each[pointer] for each in inner] for pointer in by_line))
+        unroll = PACKED_STEPS * layout.abreast // (layout.phases * at_once) + 1
+        with (
+            asm.using(*by_line),
+            asm.tiles(
+                len(self.piece.channels),
+                layout.depth,
+                dict.fromkeys(sources, 1),
+                dict.fromkeys(targets, layout.packed_lines * layout.line_bytes),
+            ),
+            asm.tiles(layout.packed_lines if at_once > 1 else 1, at_once, by_line),
+        ):
+            asm.within_cache(lambda limit: asm.nest(loops, list(by_line), limit, pack), unroll)
 
     def sweep(self, phase: int, outputs: int, finishes: bool, body: Callable[[_Tile], None]) -> None:
         """Loop over every chunk and tile from `phase`, taking this many of the scheme's outputs in turn."""
@@ -242,17 +257,21 @@ class _Writer:
         second_output = self.layout.tile_columns * TILE_BYTES
         self.finisher.start_sums()
         if not scheme.halves:
-            self.multiply(tile, range(len(scheme.shared)))
+            self.multiply(tile, len(scheme.shared))
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
                 if not self.layout.shares_sums:
                     self.move_sums("stm", tile.sums, second_output)
                 self.move_sums("stm", tile.sums, 0)
             return
         saved = asm.reserve(TILE_BYTES)
-        self.multiply(tile, range(1))
-        for word, register in enumerate(SUMS):
-            asm.emit("str", register, asm.address(asm.frame, saved + 4 * word))
-        self.multiply(tile, range(1, 2))
+
+        def save() -> None:
+            for word, register in enumerate(SUMS):
+                asm.emit("str", register, asm.address(asm.frame, saved + 4 * word))
+
+        second_phase = {tile.inputs: self.layout.phase_bytes, tile.weights: self.pass_bytes}
+        with asm.using(tile.weights), asm.twice(second_phase, save):
+            self.multiply_held(tile, 1)
         with asm.using(tile.sums, leave_at=tile.steps[tile.sums]), straight(asm) as block:
             for word in range(0, len(SUMS), 2):
                 high = block.op("lsrs", block.given(SUMS[word + 1]), 1)
@@ -270,7 +289,7 @@ class _Writer:
                 self.move_sums("ldm", tile.sums, 0)
         else:
             self.finisher.start_sums()
-        self.multiply(tile, range(len(scheme.own[0])))
+        self.multiply(tile, len(scheme.own[0]))
         if not finishes:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
                 self.move_sums("stm", tile.sums, 0)
@@ -337,15 +356,19 @@ class _Writer:
         self.asm.emit(mnemonic, f"{pointer.register}!", SUM_LIST)
         pointer.at += TILE_BYTES
 
-    def multiply(self, tile: _Tile, phases: range) -> None:
-        """Add the products of these phases to the sums."""
+    def multiply(self, tile: _Tile, phases: int) -> None:
+        """Add the products of so many phases to the sums."""
+        with self.asm.using(tile.weights):
+            self.multiply_held(tile, phases)
+
+    def multiply_held(self, tile: _Tile, phases: int) -> None:
         layout, asm = self.layout, self.asm
         (major, minor), step_bytes = layout.extents, layout.input_step_bytes
         line = layout.line_bytes * (1 if layout.scheme.shared else major.axis.dilation // major.pitch)
         tap_bytes = minor.axis.dilation // minor.pitch * layout.depth * step_bytes
         # Each is (count, stride in the inputs, stride in the weights).
         loops = [
-            (len(phases), layout.phase_bytes, self.pass_bytes),
+            (phases, layout.phase_bytes, self.pass_bytes),
             (layout.tap_groups, line, self.pass_bytes // layout.tap_groups),
         ]
         if layout.abreast > 1:
@@ -359,18 +382,17 @@ class _Writer:
             ]
             taps, second_word = [(0, 0)], 4
         # Loads take 16 bits, unless steps are so scattered that each would then need a move of the pointer.
-        is_scattered = len(phases) * layout.steps <= tile.unroll and layout.depth < FEWEST_STEPS_IN_A_RUN
+        is_scattered = phases * layout.steps <= tile.unroll and layout.depth < FEWEST_STEPS_IN_A_RUN
         input_reach = LONG_REACH if is_scattered or layout.abreast > 1 else SHORT_REACH
         inputs, weights = tile.inputs, tile.weights
         words = 1 if self.finisher.width == 1 and layout.has_lone_channel else 2
-        inputs.rest, weights.rest = phases.start * layout.phase_bytes, phases.start * self.pass_bytes
 
         def steps(passes: list[Offsets]) -> None:
             pixels, filters, held = asm.free[:2], asm.free[2:], None
             for (input_offset, weight_offset), (input_tap, weight_tap) in itertools.product(passes, taps):
                 first, weight = (
-                    inputs.rest + input_offset + input_tap,
-                    weights.rest + weight_offset + weight_tap,
+                    input_offset + input_tap,
+                    weight_offset + weight_tap,
                 )
                 asm.reach(inputs, first, range(max(input_reach - second_word, 0) + 1))
                 asm.reach(weights, weight, range(SHORT_REACH - 4 + 1))
@@ -384,11 +406,5 @@ class _Writer:
                     asm.emit("ldr", register, asm.address(weights, weight + 4 * word))
                 multiply_words(asm, *((pixels, filters[:words]) if layout.group == 3 else (filters, pixels)))
 
-        with asm.using(weights):
-            asm.nest(
-                merge_loops(*zip(*loops, strict=True)),
-                (inputs, weights),
-                max(tile.unroll // len(taps), 1),
-                steps,
-            )
-        inputs.rest = weights.rest = 0
+        unroll = max(tile.unroll // len(taps), 1)
+        asm.nest(merge_loops(*zip(*loops, strict=True)), (inputs, weights), unroll, steps)

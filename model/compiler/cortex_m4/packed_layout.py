@@ -12,7 +12,7 @@ from model.compiler.cortex_m4.assembler import LONG_REACH, tile_starts
 from model.compiler.cortex_m4.fields import FIELD_MIDDLE
 from model.compiler.cortex_m4.filtering import Scheme, schemes
 from model.compiler.cortex_m4.slices import TOTAL_BYTES, Slice
-from model.compiler.cortex_m4.staging import staged_bytes
+from model.compiler.cortex_m4.staging import padded_shape, staged_bytes
 from model.compiler.graph import Array, Axis
 from model.compiler.operators.convolution import Convolution
 
@@ -28,6 +28,11 @@ WORTH_A_ROUTINE_CYCLES = 20_000
 # Storing and unpacking a chunk's sums takes as long as this many steps.
 STEPS_FOR_A_CHUNK = 16
 HEIGHTS_TRIED = 3
+# In a pass of the loop that packs inputs, and how far a lane or phase may lie from its pointer to allow it.
+PACKED_STEPS = 16
+LANE_REACH = LONG_REACH - PACKED_STEPS * STEP_BYTES
+# The stores of the lines that are packed together: their code must fit the cache.
+MOST_PACKED_WORDS = 48
 # So many steps fit the cache beside the rest of a group's code. Over so many more, the passes that
 # they add to the loop take longer than fetching the code again.
 STEPS_BESIDE_PACKING, MOST_COMPACT_STEPS = 12, 1500
@@ -191,6 +196,44 @@ class Layout:
         return self.tile_lines + self.tap_groups - 1 if self.scheme.shared else self.extents[0].inputs
 
     @property
+    def line_advance(self) -> int:
+        """How many inputs along the major axis lie between one packed line and the next."""
+        return self.scheme.outputs * self.extents[0].axis.stride if self.scheme.shared else 1
+
+    def inputs_under(self, lines: int) -> int:
+        return self.scheme.span + (lines - 1) * self.line_advance
+
+    @cached_property
+    def lines_at_once(self) -> int:
+        """Lines that overlap are packed together, so that what they share is loaded once."""
+        _, width, channels = padded_shape(self.layer, self.band_rows)
+        pitch, words = channels * (1 if self.major else width), self.input_step_bytes // 4
+        lanes_apart = (
+            (self.grid[0] - 1) * self.layer.rows.stride * self.band_rows // self.grid[0] * width * channels
+        )
+        is_near = self.lanes == 2 or lanes_apart + width * channels < LANE_REACH
+        counts = [
+            count
+            for count in range(2, min(self.packed_lines, MOST_PACKED_WORDS // (self.phases * words)) + 1)
+            if is_near
+            and self.scheme.span - self.line_advance in (1, 2)
+            and self.inputs_under(count) * pitch < LANE_REACH + pitch
+        ]
+        return min(
+            [1, *counts], key=lambda count: -(-self.packed_lines // count) * self._packing_cycles(count)
+        )
+
+    def _packing_cycles(self, lines: int) -> float:
+        """For one channel of one pixel in so many lines."""
+        words, additions = (
+            self.input_step_bytes // 4,
+            sum(len(inputs) - 1 for inputs, _ in self.scheme.phases),
+        )
+        loading = self.inputs_under(lines) * (1.15 * self.lanes + words)
+        moves = (lines > 1) * (lines * (1 + self.line_bytes // LANE_REACH) + 6)
+        return loading + lines * words * (self.phases + additions + 0.3) + moves
+
+    @property
     def phase_bytes(self) -> int:
         return self.extents[1].inputs * self.depth * self.input_step_bytes
 
@@ -292,8 +335,10 @@ class Layout:
             + 100
             + self.packing_cycles * (not self.resident)
         )
-        packed_steps = self.input_bytes * self.chunks / self.held_chunks / STEP_BYTES
-        packing = packed_steps * (self.lanes * self.abreast + (8 if scheme.shared else 5))
+        pixels = (
+            self.chunks * self.depth * self.extents[1].inputs * -(-self.packed_lines // self.lines_at_once)
+        )
+        packing = pixels * self._packing_cycles(self.lines_at_once)
         staging = staged_bytes(self.layer, self.band_rows) * 0.7
         return packing + staging + 700 + (self.groups - 0.3 * self.has_lone_channel) * group
 

@@ -58,7 +58,7 @@ DENSITY, LISTING_CYCLES = 0.5, 8
 
 @dataclass(frozen=True)
 class Passes:
-    """An unrolled loop over a list of any length. It is entered midway, so that its last pass ends the list."""
+    """An unrolled loop over a list of any length. It is entered midway, to end with the list."""
 
     entry_bytes: int
     entry_code_bytes: int
@@ -66,7 +66,7 @@ class Passes:
     """As many as 16-bit loads reach from one pointer."""
 
     def find_start(self, asm: Assembler, head: str, tail: str, code: str, label: int) -> None:
-        """Move `head` back to a whole number of passes before `tail`, and point `code` past as many entries."""
+        """Move `head` back to whole passes before `tail`, and point `code` past the entries that this adds."""
         skipped, size, *_ = (register for register in asm.free if register not in (head, tail, code))
         pass_bytes = self.entries * self.entry_bytes
         asm.set(size, pass_bytes)
