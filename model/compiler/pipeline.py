@@ -41,14 +41,17 @@ class Goal:
     band_counts: tuple[int, ...]
     slack: float
     """Fewer bands are better if they take at most this many times the least RAM."""
-    scratch_bytes: int
-    scratch_share: float
-    """Kernels may raise the RAM above what the tensors take by so many bytes, or by this share if more."""
+    scratch_bytes: tuple[int, int]
+    """Kernels may raise the RAM above what the tensors take by three fifths of that, within these limits."""
+
+    def scratch_beside(self, tensor_bytes: int) -> int:
+        least, most = self.scratch_bytes
+        return min(max(tensor_bytes * 3 // 5, least), most)
 
 
 GOALS = {
-    "time": Goal(48 << 10, (2, 3, 4, 6, 8), slack=1.15, scratch_bytes=29 << 10, scratch_share=0.44),
-    "ram": Goal(0, (2, 4, 8), slack=1.04, scratch_bytes=6 << 10, scratch_share=0),
+    "time": Goal(48 << 10, (2, 3, 4, 6, 8), slack=1.15, scratch_bytes=(29 << 10, 35 << 10)),
+    "ram": Goal(0, (2, 4, 8), slack=1.04, scratch_bytes=(6 << 10, 6 << 10)),
 }
 
 
@@ -172,7 +175,7 @@ def _lower(
     """Place the tensors, let each layer's kernel use the space left around them, then place that too."""
     uses = [graph.inputs, *((*layer.inputs, layer.output) for layer in graph.layers), graph.outputs]
     tensors = memory.plan(memory.lifetimes(uses, permanent), {})
-    steps, end = {}, tensors.nbytes + max(goal.scratch_bytes, int(tensors.nbytes * goal.scratch_share))
+    steps, end = {}, tensors.nbytes + goal.scratch_beside(tensors.nbytes)
     if limits:
         end = min(end, limits.ram_bytes - API_RAM_BYTES - 4 * memory.ALIGNMENT)
         weights = {

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,8 @@ from model.compiler.operators.arithmetic import HEADROOM_BITS, Arithmetic
 from model.compiler.operators.rearrange import merge_loops
 
 UNROLL = 16
-PLANE_BYTES = 32
+# Words of outputs in a pass along a plane. With fewer outputs, looking for one is not worth its time.
+PLANE_WORDS, FEWEST_PLANE_OUTPUTS = 12, 32
 
 
 def combine(layer: Arithmetic) -> list[Call]:
@@ -35,11 +37,8 @@ class _Plane:
 
 def _fitted_plane(layer: Arithmetic) -> _Plane | None:
     """A sum's roundings seldom matter. Find a plane that gives LiteRT's output for all 65,536 pairs."""
-    if (
-        layer.operation == "MUL"
-        or layer.loops() != [(layer.output.size, 1, 1)]
-        or layer.output.size < PLANE_BYTES
-    ):
+    run, *strides = layer.loops()[-1]
+    if layer.operation == "MUL" or strides != [1, 1] or run < 4 or layer.output.size < FEWEST_PLANE_OUTPUTS:
         return None
     gains = np.array([tensor.scale for tensor in layer.inputs]) / layer.output.scale * (1, layer.sign)
     # Every term, the intercept included, must fit in 32 bits.
@@ -55,27 +54,50 @@ def _fitted_plane(layer: Arithmetic) -> _Plane | None:
     return _Plane(slopes, int(lowest.max()), shift)
 
 
+def _loops(layer: Arithmetic) -> list[Offsets]:
+    """Each is a count, and the strides of the two inputs and of the output."""
+    counts, first_strides, second_strides = zip(*layer.loops(), strict=True)
+    output_strides = [layer.output.size // math.prod(counts[: level + 1]) for level in range(len(counts))]
+    return merge_loops(counts, first_strides, second_strides, output_strides)
+
+
 def _along_plane(layer: Arithmetic, plane: _Plane) -> Assembler:
-    """SMLAWy multiplies by a halfword and drops 16 bits, so each byte goes to the top of a halfword."""
+    """SMLAWy multiplies by a halfword and drops 16 bits, so each byte goes to the top of a halfword.
+
+    A loop in which one input stands still goes innermost, so that its terms are worked out once in a pass.
+    """
     asm = Assembler(layer.operation.lower(), 3)
     *sources, output = asm.arguments
-    with (
-        asm.using(*asm.arguments),
-        asm.tiles(layer.output.size, PLANE_BYTES, dict.fromkeys(asm.arguments, 1)),
-        straight(asm) as block,
-    ):
-        for offset, odd in itertools.product(range(0, PLANE_BYTES, 4), range(2)):
-            mask = block.constant(0xFF00FF00)
-            words = [
-                block.op("and", mask, block.load(source, offset), f"lsl #{8 - 8 * odd}") for source in sources
-            ]
-            for half, mnemonic in enumerate(("smlawb", "smlawt")):
-                total = block.constant(plane.intercept)
-                for slope, word in zip(plane.slopes, words, strict=True):
-                    total = block.op(mnemonic, block.constant(slope), word, total)
-                block.store(
-                    block.op("ssat", 8, total, f"asr #{plane.shift}"), output, offset + 2 * half + odd, "strb"
-                )
+    *outer, (run, *_) = _loops(layer)
+    repeating = [loop for loop in outer[-1:] if 0 in loop[1:3]]
+    steady = int(not repeating or repeating[0][2] == 0)
+
+    def add_terms(block: Block, index: int, offset: int, totals: list[Value]) -> Iterator[tuple[int, Value]]:
+        """To the totals of four bytes, in the order 0, 2, 1, 3."""
+        for odd in range(2):
+            word = block.op(
+                "and", block.constant(0xFF00FF00), block.load(sources[index], offset), f"lsl #{8 - 8 * odd}"
+            )
+            for byte, mnemonic in ((odd, "smlawb"), (odd + 2, "smlawt")):
+                yield byte, block.op(mnemonic, block.constant(plane.slopes[index]), word, totals[byte])
+
+    def body(passes: list[Offsets], start: int = 0) -> None:
+        with straight(asm) as block:
+            for held, sharing in itertools.groupby(passes, lambda offsets: offsets[steady]):
+                terms = dict(add_terms(block, steady, start + held, [block.constant(plane.intercept)] * 4))
+                for offsets in sharing:
+                    for byte, total in add_terms(
+                        block, 1 - steady, start + offsets[1 - steady], [terms[at] for at in range(4)]
+                    ):
+                        result = block.op("ssat", 8, total, f"asr #{plane.shift}")
+                        block.store(result, output, start + offsets[2] + byte, "strb")
+
+    outer = outer[: len(outer) - len(repeating)]
+    limit = PLANE_WORDS + 2 * bool(repeating)
+    with asm.using(*asm.arguments):
+        asm.nest([*outer, (run // 4, 4, 4, 4), *repeating], asm.arguments, limit, body)
+        if run % 4:
+            asm.nest([*outer, *repeating], asm.arguments, limit, lambda passes: body(passes, run - 4))
     return asm
 
 
@@ -119,11 +141,9 @@ def _step_by_step(layer: Arithmetic) -> Assembler:
                 (result,) = rescale.emit(block, [total(block, values)], rescale.constants(block))
                 block.store(result, output, target, "strb")
 
-    counts, first_strides, second_strides = zip(*layer.loops(), strict=True)
-    output_strides = [layer.output.size // math.prod(counts[: level + 1]) for level in range(len(counts))]
     with asm.using(*asm.arguments):
         asm.nest(
-            merge_loops(counts, first_strides, second_strides, output_strides),
+            _loops(layer),
             asm.arguments,
             UNROLL - 4 * (len(rescale.columns) > 3),
             body,

@@ -18,8 +18,8 @@ from model.compiler.calls import Call, Routine
 from model.compiler.cortex_m4.assembler import Assembler, Pointer, Unsuited, tile_starts
 from model.compiler.cortex_m4.block import Block, Value, straight
 from model.compiler.cortex_m4.movement import copy_to_frame
-from model.compiler.cortex_m4.planes import Planes
-from model.compiler.cortex_m4.rescale import Rescale
+from model.compiler.cortex_m4.planes import NEAR_BYTES, Planes
+from model.compiler.cortex_m4.rescale import Rescale, rounds_negative_ties
 from model.compiler.graph import Array, Tensor
 from model.compiler.operators.convolution import Weighted
 from model.compiler.operators.rearrange import strides_of
@@ -115,8 +115,11 @@ class Sweep:
                 for output in range(outputs)
             }
         )
-        is_spread = max(product.word_row for product in self.products) * self.planes.row_bytes > 3900
-        line = (1.35 + 2 * is_spread) * words + outputs * (len(self.products) + 3 + max(constants - 9, 0))
+        is_spread = max(product.word_row for product in self.products) * self.planes.row_bytes > NEAR_BYTES
+        finishing = 3 + 2 * rounds_negative_ties(self.planes.layer)
+        line = (1.35 + 2 * is_spread) * words + outputs * (
+            len(self.products) + finishing + max(constants - 9, 0)
+        )
         return -(-self.lines // lines) * -(-self.planes.length // outputs) * (lines * line + constants + 10)
 
 

@@ -124,11 +124,11 @@ def can_share_halfwords(first: Array, second: Array, largest_input: int) -> bool
 
 
 def window_runs(layer: Convolution, image: Tensor) -> tuple[list[Offsets], int]:
-    """The loops of (count, stride in the image, stride in the weights) over a window's runs of bytes."""
+    """The loops of (count, stride in the image, stride in the weights) over a window's runs of values."""
     (row, column, _), (_, height, width, depth) = strides_of(image), layer.weights.shape
-    strides = layer.rows.dilation * row, layer.columns.dilation * column, 1
+    strides = layer.rows.dilation * row, layer.columns.dilation * column, image.dtype.itemsize
     loops = merge_loops((height, width, depth), strides, (width * depth, depth, 1))
-    return (loops[:-1], loops[-1][0]) if loops and loops[-1][1] == 1 else (loops, 1)
+    return (loops[:-1], loops[-1][0]) if loops and loops[-1][1] == image.dtype.itemsize else (loops, 1)
 
 
 def unshared(block: Block, first: Value, both: Value) -> Value:

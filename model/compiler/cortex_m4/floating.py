@@ -11,13 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.compiler.calls import Call
+from model.compiler.cortex_m4 import floating_sparse
 from model.compiler.cortex_m4.assembler import CACHE_BYTES, Assembler, Offsets, Pointer, Unsuited, pointers_of
+from model.compiler.cortex_m4.floating_sparse import Skipping
 from model.compiler.cortex_m4.movement import copy_bytes
 from model.compiler.cortex_m4.staging import in_bands, tallest_band
 from model.compiler.graph import Tensor
 from model.compiler.node import FLOAT_MAX
 from model.compiler.operators.activation import Rectifier
-from model.compiler.operators.convolution import Weighted
+from model.compiler.operators.convolution import Convolution, Weighted
 from model.compiler.operators.depthwise import Depthwise
 from model.compiler.operators.pool import Pool
 from model.compiler.operators.quantize import Conversion
@@ -25,7 +27,11 @@ from model.compiler.operators.rearrange import merge_loops, strides_of
 
 PRODUCTS = ("s30", "s31")
 REACH = range(-1020, 1021)
+# How far a filter or a position may lie from its pointer, to leave a pass's taps within reach.
+NEAR_BYTES = 900
 MAX_POINTERS = 10
+# All but the two for products.
+TILE_REGISTERS = 30
 MOST_POSITIONS = MOST_CHANNELS = 6
 FLASH_CYCLES_PER_WEIGHT = 2
 QUANTIZE_UNROLL = 12
@@ -46,12 +52,19 @@ def convolve(layer: Weighted, scratch_bytes: int) -> list[Call]:
     if _sharing(layer) > MOST_CHANNELS:
         raise Unsuited
     rows = tallest_band(layer, scratch_bytes // 2)
-    tile = _best_tile(layer, rows, scratch_bytes // (1 + layer.pads))
+    tile = _best_tile(layer, rows, space := scratch_bytes // (1 + layer.pads))
+    skipping = floating_sparse.plan(layer, space)
+    if skipping and skipping.cycles(rows * layer.output.shape[1]) > _cycles(layer, rows, tile):
+        skipping = None
     constants = Tensor.constant(layer.weights), Tensor.constant(layer.bias)
 
     def kernel(band: Weighted) -> Call:
         scratch = [Tensor.empty((tile.channels, layer.weights[0].size), np.float32)] * tile.copies_weights
-        routine = _write(band, tile).routine(needs_fpu=True)
+        if skipping and isinstance(band, Convolution):
+            scratch, asm = [Tensor.empty([skipping.weight_bytes], np.int8)], _write_skipping(Skipping(band))
+        else:
+            asm = _write(band, tile)
+        routine = asm.routine(needs_fpu=True)
         arguments = band.input, band.output, _end_of(band.output), *constants, *scratch
         return Call(routine, arguments, without_fpu=band.portable())
 
@@ -78,25 +91,25 @@ def _end_of(tensor: Tensor) -> Tensor:
     return tensor.span(tensor.nbytes, tensor.nbytes)
 
 
-def _best_tile(layer: Weighted, rows: int, scratch_bytes: int) -> Tile:
+def _loads(layer: Weighted, tile: Tile) -> int:
+    """For one tap."""
+    return tile.channels + tile.positions * (
+        tile.channels // _sharing(layer) if isinstance(layer, Depthwise) else 1
+    )
+
+
+def _cycles(layer: Weighted, rows: int, tile: Tile) -> float:
+    """An estimate for a band, good enough to rank tiles."""
     shape, taps = (rows, *layer.output.shape[1:]), int(layer.weights[0].size)
-    sharing = _sharing(layer)
+    waiting = FLASH_CYCLES_PER_WEIGHT * (not tile.copies_weights)
+    step = _loads(layer, tile) + 3 + tile.channels * (2 * tile.positions + waiting)
+    tiles = shape[1 - tile.along] * -(-shape[tile.along] // tile.positions)
+    group = tiles * (taps * step + 4 * tile.channels * tile.positions + 20)
+    return -(-shape[2] // tile.channels) * (group + 5 * taps * tile.channels * tile.copies_weights)
 
-    def loads(tile: Tile) -> int:
-        return tile.channels + tile.positions * (
-            tile.channels // sharing if isinstance(layer, Depthwise) else 1
-        )
 
-    def cycles(tile: Tile) -> float:
-        step = (
-            loads(tile)
-            + 3
-            + tile.channels * (2 * tile.positions + FLASH_CYCLES_PER_WEIGHT * (not tile.copies_weights))
-        )
-        tiles = shape[1 - tile.along] * -(-shape[tile.along] // tile.positions)
-        group = tiles * (taps * step + 4 * tile.channels * tile.positions + 20)
-        return -(-shape[2] // tile.channels) * (group + 5 * taps * tile.channels * tile.copies_weights)
-
+def _best_tile(layer: Weighted, rows: int, scratch_bytes: int) -> Tile:
+    shape, taps, sharing = (rows, *layer.output.shape[1:]), int(layer.weights[0].size), _sharing(layer)
     sizes = range(1, MOST_POSITIONS + 1), range(sharing, MOST_CHANNELS + 1, sharing)
     tiles = itertools.starmap(Tile, itertools.product(*sizes, (0, 1), (False, True)))
     usable = (
@@ -104,10 +117,10 @@ def _best_tile(layer: Weighted, rows: int, scratch_bytes: int) -> Tile:
         for tile in tiles
         if tile.positions <= shape[tile.along]
         and tile.channels <= min(shape[2], MAX_POINTERS - tile.positions)
-        and tile.positions * tile.channels + loads(tile) <= 30
+        and tile.positions * tile.channels + _loads(layer, tile) <= TILE_REGISTERS
         and (not tile.copies_weights or 4 * taps * tile.channels <= scratch_bytes)
     )
-    return min(usable, key=lambda tile: cycles(tile) * (1 if tile.along else UNSHARED_PENALTY))
+    return min(usable, key=lambda tile: _cycles(layer, rows, tile) * (1 if tile.along else UNSHARED_PENALTY))
 
 
 def _write(layer: Weighted, tile: Tile) -> Assembler:
@@ -125,9 +138,11 @@ def _write(layer: Weighted, tile: Tile) -> Assembler:
         filters = asm.derive_near(
             asm.arguments[5] if tile.copies_weights else weights,
             range(0, tile.channels * filter_bytes, filter_bytes),
-            900,
+            NEAR_BYTES,
         )
-        pixels = asm.derive_near(source, [position * along[0] for position in range(tile.positions)], 900)
+        pixels = asm.derive_near(
+            source, [position * along[0] for position in range(tile.positions)], NEAR_BYTES
+        )
         results, inputs = asm.derive(output), pointers_of(pixels)
         lines = dict.fromkeys(inputs, across[0]) | {results: across[1]}
         with (
@@ -148,6 +163,27 @@ def _write(layer: Weighted, tile: Tile) -> Assembler:
             _accumulate(asm, layer, sums, pixels, filters)
             places = {position * along[1] + 4 * channel: total for (position, channel), total in sums.items()}
             _store(asm, layer, places, results)
+    return asm
+
+
+def _write_skipping(plan: Skipping) -> Assembler:
+    layer, asm = plan.layer, Assembler("float_sparse", 6)
+    source, output, end, weights, bias, scratch = asm.arguments
+    sums = {4 * channel: f"s{channel}" for channel in range(plan.channels)}
+    with asm.tiles(
+        layer.output.shape[2], plan.channels, {output: 4, weights: int(layer.weights[0].nbytes), bias: 4}
+    ):
+        floating_sparse.copy_weights(asm, plan, asm.derive(weights), asm.derive(scratch))
+        pixels, results = asm.derive(source), asm.derive(output)
+        down, right = ({pixels: step, results: output_step} for step, output_step in layer.position_bytes)
+        with (
+            asm.using(pixels, results, bias, scratch),
+            asm.loop_until(results, end, down),
+            asm.loop(layer.output.shape[1], right),
+        ):
+            asm.emit("vldmia", str(bias.register), f"{{{', '.join(sums.values())}}}")
+            floating_sparse.accumulate(asm, plan, pixels, scratch)
+            _store(asm, layer, sums, results)
     return asm
 
 
@@ -215,9 +251,9 @@ def _accumulate(
         *[(layer.rows.dilation * row, layer.columns.dilation * column, 4)] * len(inputs),
         *[(4 * width * depth, 4 * depth, 4)] * len(weights),
     )
-    limit = (CACHE_BYTES - 80 - (16 + 6 * (layer.high < FLOAT_MAX)) * len(sums)) // (
-        8 * len(sums) + 4 * len(registers)
-    )
+    # In bytes of code: the loops, each sum's start and store, and a tap's loads, products and additions.
+    around_bytes = 80 + (16 + 6 * (layer.high < FLOAT_MAX)) * len(sums)
+    limit = (CACHE_BYTES - around_bytes) // (4 * len(registers) + 8 * len(sums))
     asm.nest(loops, (*inputs, *weights), max(limit, 1), multiply)
 
 

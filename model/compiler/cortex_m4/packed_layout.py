@@ -11,6 +11,7 @@ import numpy as np
 from model.compiler.cortex_m4.assembler import LONG_REACH, tile_starts
 from model.compiler.cortex_m4.fields import FIELD_MIDDLE
 from model.compiler.cortex_m4.filtering import Scheme, schemes
+from model.compiler.cortex_m4.rescale import rounds_negative_ties
 from model.compiler.cortex_m4.slices import TOTAL_BYTES, Slice
 from model.compiler.cortex_m4.staging import padded_shape, staged_bytes
 from model.compiler.graph import Array, Axis
@@ -309,8 +310,8 @@ class Layout:
 
     @property
     def finishing_cycles(self) -> float:
-        """For a tile. Without a ReLU, negative sums need a rounding of their own."""
-        return 76 + 48 * (self.layer.low < self.layer.output.zero_point and not self.layer.rounds_once)
+        """For a tile."""
+        return 76 + 48 * rounds_negative_ties(self.layer)
 
     @cached_property
     def band_cycles(self) -> float:

@@ -2,18 +2,24 @@
 
 A word holds two neighbours across the lines, as halfwords, which is what SMLAD takes. The padding is
 written once, as every group of channels leaves it alone.
+
+    plane 0   word row 0   | line 0, line 1 | the same, one further along | ...
+              word row 1   | line 2, line 3 | ...
+    plane 1   ...
 """
 
 import itertools
 from dataclasses import dataclass
 
-from model.compiler.cortex_m4.assembler import Assembler, Offsets, Pointer, pointers_of
+from model.compiler.cortex_m4.assembler import LONG_REACH, Assembler, Offsets, Pointer, pointers_of
 from model.compiler.cortex_m4.block import straight
 from model.compiler.graph import Axis
 from model.compiler.operators.rearrange import strides_of
 from model.compiler.operators.window import Windowed
 
 UNROLL = 12
+# How far a plane may lie from its pointer, to leave the words of a pass within reach.
+NEAR_BYTES = LONG_REACH - 16 * UNROLL
 
 
 @dataclass(frozen=True)
@@ -102,9 +108,9 @@ class Planes:
         def write_rows(rows: list[int], inside: tuple[bool, ...]) -> None:
             first = (2 * rows[0] - self.across.before) * line_bytes
             start = rows[0] * self.row_bytes + 4 * self.along.before
-            inputs = asm.derive_near(source, [first, first + line_bytes], 2048)
+            inputs = asm.derive_near(source, [first, first + line_bytes], LONG_REACH // 2)
             targets = asm.derive_near(
-                planes, [start + lane * self.plane_bytes for lane in range(lanes)], 3900
+                planes, [start + lane * self.plane_bytes for lane in range(lanes)], NEAR_BYTES
             )
             sources, outputs = pointers_of(inputs), pointers_of(targets)
 

@@ -1,6 +1,7 @@
 """Max pools, average pools and means, four channels to a word."""
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,7 @@ UNROLL = 24
 # The division below is exact while 128 · count² is well under 2^30.
 MAX_AVERAGED = 2048
 MAX_REGIONS = 25
+MOST_BYTES_IN_A_HALFWORD = 256
 
 
 def pool(layer: Pool, scratch_bytes: int) -> list[Call]:
@@ -119,28 +121,22 @@ def _reduce(
         return body
 
     def reduce_long(start: int, target: int, lanes: int) -> None:
+        if rescale:
+            _average(asm, window, (source, start), (output, target), lanes, rescale)
+            return
+
         def accumulate(passes: list[Offsets]) -> None:
             with straight(asm) as block:
                 for (offset,) in passes:
                     word = block.load(source, start + offset)
-                    for lane, total in enumerate(totals):
-                        if rescale:
-                            block.emit("sxtab", total, total, word, f"ror #{8 * lane}")
-                        else:
-                            block.emit("ssub8", spare, total, word)
-                            block.emit("sel", total, total, word)
+                    block.emit("ssub8", spare, best, word)
+                    block.emit("sel", best, best, word)
 
-        with asm.holding(*asm.free[-lanes if rescale else -1 :]) as totals:
-            for total in totals:
-                asm.emit("mov", total, 0 if rescale else 0x80808080)
+        with asm.holding(asm.free[-1]) as (best,):
+            asm.emit("mov", best, 0x80808080)
             asm.nest(window, (source,), UNROLL, accumulate)
             with straight(asm) as block:
-                values = [block.given(total) for total in totals]
-                if not rescale:
-                    _store_lanes(block, values[0], output, target, lanes)
-                    return
-                for lane, value in enumerate(rescale.emit(block, values, rescale.constants(block))):
-                    block.store(value, output, target + lane, "strb")
+                _store_lanes(block, block.given(best), output, target, lanes)
 
     with asm.using(source, output), asm.holding(REGISTERS[-1]) as (spare,):
         for first, words, lanes in ((0, channels // 4, 4), (channels & ~3, 1, channels % 4)):
@@ -157,6 +153,45 @@ def _reduce(
                     reduce_words(first, lanes),
                 )
     return Call(asm.routine(), (image, result))
+
+
+def _average(
+    asm: Assembler,
+    window: list[Offsets],
+    first: tuple[Pointer, int],
+    target: tuple[Pointer, int],
+    lanes: int,
+    rescale: Rescale,
+) -> None:
+    """Bytes add up two at a time, in halfwords. In a long window, each pass adds those to 32-bit totals."""
+    (source, start), is_short = first, math.prod(count for count, _ in window) <= MOST_BYTES_IN_A_HALFWORD
+
+    def accumulate(passes: list[Offsets]) -> None:
+        with straight(asm) as block:
+            pairs: dict[int, Value] = {}
+            for (offset,), odd in itertools.product(passes, range(min(lanes, 2))):
+                word, turn = block.load(source, start + offset), f"ror #{8 * odd}"
+                if is_short:
+                    block.emit("sxtab16", totals[odd], totals[odd], word, turn)
+                else:
+                    pairs[odd] = (
+                        block.op("sxtab16", pairs[odd], word, turn)
+                        if odd in pairs
+                        else block.op("sxtb16", word, turn)
+                    )
+            for lane, total in enumerate(totals * (not is_short)):
+                block.emit("sxtah", total, total, pairs[lane % 2], f"ror #{lane // 2 * 16}")
+
+    with asm.holding(*asm.free[-(min(lanes, 2) if is_short else lanes) :]) as totals:
+        for total in totals:
+            asm.emit("mov", total, 0)
+        asm.nest(window, (source,), 2 * UNROLL, accumulate)
+        with straight(asm) as block:
+            values = [block.given(total) for total in totals]
+            if is_short:
+                values = [block.op("sbfx", values[lane % 2], lane // 2 * 16, 16) for lane in range(lanes)]
+            for lane, value in enumerate(rescale.emit(block, values, rescale.constants(block))):
+                block.store(value, target[0], target[1] + lane, "strb")
 
 
 def _store_lanes(block: Block, word: Value, output: Pointer, offset: int, lanes: int) -> None:

@@ -140,6 +140,11 @@ class Rescale:
         return [block.op("ssat", self.bits, block.op("add", value, self.zero)) for value in steps]
 
 
+def rounds_negative_ties(layer: Weighted) -> bool:
+    """Whether its rescaling is likely to take the two more instructions, for estimates."""
+    return layer.low < layer.output.zero_point and not layer.rounds_once
+
+
 def _like_doubles(factors: Array, reach: Array) -> Multiplier:
     """Mantissas for which one integer rounding gives what LiteRT's product of doubles rounds to.
 

@@ -66,7 +66,7 @@ class Passes:
     """As many as 16-bit loads reach from one pointer."""
 
     def find_start(self, asm: Assembler, head: str, tail: str, code: str, label: int) -> None:
-        """Move `head` back to whole passes before `tail`, and point `code` past the entries that this adds."""
+        """Move `head` back to whole passes before `tail`, and point `code` past the entries so added."""
         skipped, size, *_ = (register for register in asm.free if register not in (head, tail, code))
         pass_bytes = self.entries * self.entry_bytes
         asm.set(size, pass_bytes)
