@@ -52,7 +52,7 @@ def write_st_project(folder, bundle):
 def test_the_folder_holds_the_whole_firmware_but_the_drivers_and_main(tmp_path, bundle):
     """ST's HAL is not ours to ship, so our own drivers stand in for the files that need it."""
     folder = tmp_path / "My project" / "Earmark"
-    assert CliRunner().invoke(app, ["-o", str(folder)]).exit_code == 0
+    assert CliRunner().invoke(app, ["-m", "esc10", "-o", str(folder)]).exit_code == 0
     (tmp_path / "main.c").write_bytes((FIRMWARE / "app/main.c").read_bytes())
     core = [path for path in folder.glob("*.[cS]") if not path.name.startswith("hal_")]
     drivers = [tmp_path / "main.c", *CHIP.glob("*.c"), FIRMWARE / "boards/disco_l496ag.c"]
