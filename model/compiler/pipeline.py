@@ -8,6 +8,7 @@ from pathlib import Path
 
 from model.backends import BACKENDS
 from model.compiler import cortex_m4
+from model.compiler.cortex_m4 import expansion
 from model.compiler.cortex_m4.convolution import WeightFormats
 from model.compiler.folder import write_folder
 from model.compiler.footprint import API_FLASH_BYTES, API_RAM_BYTES, LayerSummary, Limits, check_fit
@@ -113,6 +114,7 @@ def compile_model(
         inputs: Sequence[Tensor] = [graph.inputs[0].like(graph.inputs[0].shape)]
         outputs, permanent = streamed.outputs, [*streamed.state, inputs[0].buffer]
     else:
+        graph = expansion.fuse(graph) if backend == "cortex-m4" else graph
         graph = split_into_bands(graph, goal.enough_bytes, goal.band_counts, goal.slack)
         stateful = keep_state(graph, original.initial_state)
         phases = {"layers": stateful.graph.layers, **({"reset": stateful.reset} if stateful.reset else {})}

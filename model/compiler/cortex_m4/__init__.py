@@ -1,7 +1,7 @@
 """The Cortex-M4 back end: assembly written for each layer's shape."""
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import arithmetic, convolution, floating, movement, pool, special
+from model.compiler.cortex_m4 import arithmetic, convolution, expansion, floating, movement, pool, special
 from model.compiler.cortex_m4.assembler import Unsuited
 from model.compiler.graph import Layer
 from model.compiler.operators.activation import Lookup
@@ -35,6 +35,8 @@ def _int8_calls(layer: Layer, scratch_bytes: int, formats: convolution.WeightFor
             calls = convolution.convolve(layer, scratch_bytes, formats)
         case Depthwise():
             calls = convolution.convolve_depthwise(layer, scratch_bytes)
+        case expansion.Expanded():
+            calls = expansion.convolve(layer, scratch_bytes)
         case Pool():
             calls = pool.pool(layer, scratch_bytes)
         case Arithmetic():

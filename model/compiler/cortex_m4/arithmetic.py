@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from model.compiler.operators.rearrange import merge_loops
 
 UNROLL = 16
 # Words of outputs in a pass along a plane. With fewer outputs, looking for one is not worth its time.
-PLANE_WORDS, FEWEST_PLANE_OUTPUTS = 12, 32
+PLANE_WORDS, FEWEST_PLANE_OUTPUTS = 14, 32
 
 
 def combine(layer: Arithmetic) -> list[Call]:
@@ -93,11 +94,11 @@ def _along_plane(layer: Arithmetic, plane: _Plane) -> Assembler:
                         block.store(result, output, start + offsets[2] + byte, "strb")
 
     outer = outer[: len(outer) - len(repeating)]
-    limit = PLANE_WORDS + 2 * bool(repeating)
+    whole_words = [*outer, (run // 4, 4, 4, 4), *repeating]
     with asm.using(*asm.arguments):
-        asm.nest([*outer, (run // 4, 4, 4, 4), *repeating], asm.arguments, limit, body)
+        asm.within_cache(lambda limit: asm.nest(whole_words, asm.arguments, limit, body), PLANE_WORDS)
         if run % 4:
-            asm.nest([*outer, *repeating], asm.arguments, limit, lambda passes: body(passes, run - 4))
+            asm.nest([*outer, *repeating], asm.arguments, PLANE_WORDS // 2, partial(body, start=run - 4))
     return asm
 
 

@@ -8,7 +8,7 @@ Weights are halfwords, so they usually have room for the rescaling's gain.
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +23,7 @@ from model.compiler.cortex_m4.rescale import Rescale, rounds_negative_ties
 from model.compiler.graph import Array, Tensor
 from model.compiler.operators.convolution import Weighted
 from model.compiler.operators.rearrange import strides_of
+from model.compiler.operators.window import Windowed
 
 # The weights go in the frame.
 MAX_TAPS = 128
@@ -35,6 +36,8 @@ REFILL_CYCLES = 1300
 
 # A line of a tile, and an output along it.
 Place = tuple[int, int]
+# From a band, the axis across its lines, and a number of channels.
+PlanesOf = Callable[[Windowed, int, int], Planes]
 
 
 @dataclass(frozen=True)
@@ -132,9 +135,10 @@ class Plan:
     band_rows: int
     channels: int
     """In the planes at once."""
+    planes_of: PlanesOf
 
     @classmethod
-    def best(cls, layer: Weighted, scratch_bytes: int) -> "Plan":
+    def best(cls, layer: Weighted, scratch_bytes: int, planes_of: PlanesOf = Planes) -> "Plan":
         rows, channels, plans = layer.output.shape[0], layer.input.shape[2], list[Plan]()
         counts = {
             max(-(-channels // groups), min(channels, 4))
@@ -142,14 +146,14 @@ class Plan:
         }
         for paired, count in itertools.product(range(2), sorted(counts)):
             heights = dict.fromkeys(-(-rows // bands) for bands in range(1, rows + 1))
-            options = (cls(layer, paired, height, count) for height in heights)
+            options = (cls(layer, paired, height, count, planes_of) for height in heights)
             fitting = (plan for plan in options if plan.scratch_bytes <= scratch_bytes or plan.band_rows == 1)
             plans += itertools.islice(fitting, 4)
         return min(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))
 
     @cached_property
     def planes(self) -> Planes:
-        return Planes(self.layer.band(0, self.band_rows), self.paired, self.channels)
+        return self.planes_of(self.layer.band(0, self.band_rows), self.paired, self.channels)
 
     @property
     def weight_format(self) -> tuple[object, ...]:
@@ -163,8 +167,7 @@ class Plan:
     def cycles(self) -> float:
         (rows, _, outputs), inputs, planes = self.layer.output.shape, self.layer.input.shape[2], self.planes
         sweeps = sum(sweep.cycles + 5 * self.layer.taps for sweep in _sweeps(planes)) * outputs / inputs
-        staging = planes.plane_bytes * (0.8 * -(-self.channels // 4) * 4 if inputs > 1 else 1.2)
-        group = self.channels * sweeps + staging + REFILL_CYCLES
+        group = self.channels * sweeps + planes.filling_cycles + REFILL_CYCLES
         return -(-rows // self.band_rows) * (
             -(-inputs // self.channels) * group + 2 * self.channels * planes.word_rows
         )
@@ -187,14 +190,11 @@ def convolve(plan: Plan, rescale: Rescale, weights: Array) -> list[Call]:
     records, calls, routines = Tensor.constant(np.hstack([rescale.records(), *halfwords])), [], {}
     for start in tile_starts(layer.output.shape[0], plan.band_rows):
         band = layer.band(start, start + plan.band_rows)
+        planes = plan.planes_of(band, plan.paired, plan.channels)
         if (edges := (band.rows.before, band.input.shape[0])) not in routines:
-            routines[edges] = _write(Planes(band, plan.paired, plan.channels), rescale, records.row_bytes)
-        calls.append(
-            Call(
-                routines[edges],
-                (band.input, band.output, records, Tensor.empty([plan.scratch_bytes], np.int8)),
-            )
-        )
+            routines[edges] = _write(planes, rescale, records.row_bytes)
+        scratch = Tensor.empty([plan.scratch_bytes], np.int8)
+        calls.append(Call(routines[edges], (*planes.sources, band.output, records, scratch)))
     return calls
 
 
@@ -206,13 +206,12 @@ def _halfwords(sweep: Sweep, weights: Array) -> Array:
 
 
 def _write(planes: Planes, rescale: Rescale, record_bytes: int) -> Routine:
-    layer, asm = planes.layer, Assembler("depthwise", 4)
-    source, output, records, scratch = asm.arguments
+    layer, asm = planes.layer, Assembler("depthwise", len(planes.sources) + 3)
+    *sources, output, records, scratch = asm.arguments
     multiplier = layer.output.shape[2] // layer.input.shape[2]
-    planes.write_padding(asm, scratch)
-    units = {source: 1, output: multiplier, records: multiplier * record_bytes}
+    units = planes.begin(asm, sources, scratch) | {output: multiplier, records: multiplier * record_bytes}
     with asm.tiles(layer.input.shape[2], planes.count, units):
-        planes.write_channels(asm, source, scratch)
+        planes.write_channels(asm, sources, scratch)
         for sweep in _sweeps(planes):
             _sweep(
                 asm,

@@ -6,6 +6,8 @@ that a shared shift costs it, and the bias may join the addend. The addend alone
 place the line; a small nudge to the sum's starting value makes up the rest.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from model.compiler.cortex_m4.rescale import MAX_SHARED_SHIFT, Rescale
@@ -63,7 +65,9 @@ def fit(layer: Weighted, excess: int, position: int) -> tuple[Rescale, Array] | 
 def with_raised_weights(layer: Weighted) -> tuple[Rescale, Array]:
     """For a layer of depth 1. As halfwords, its weights take the rescaling's gain if they have room."""
     exact, weights = Rescale.of_layer(layer), layer.weights[..., 0].astype(np.int64)
-    rescale = (None if "tie" in exact.columns else _fit_gains(layer)) or exact
+    shift = int(np.log2(GAINS[-1] / layer.factors.max())) - 1
+    may_fit = "tie" not in exact.columns and 1 <= shift <= MAX_SHARED_SHIFT
+    rescale = (fit_gains(layer, GAINS, shift) if may_fit else None) or exact
     raised = weights * rescale.columns["gain"][:, None, None]
     return (
         (rescale.after_gain(), raised)
@@ -72,16 +76,13 @@ def with_raised_weights(layer: Weighted) -> tuple[Rescale, Array]:
     )
 
 
-def _fit_gains(layer: Weighted) -> Rescale | None:
+def fit_gains(layer: Weighted, candidates: Sequence[int], shift: int) -> Rescale | None:
     """One with no addend, which spares a register. The gain makes the bias fine enough to place the line."""
-    shift = int(np.log2(GAINS[-1] / layer.factors.max())) - 1
-    if not 1 <= shift <= MAX_SHARED_SHIFT:
-        return None
     levels = np.arange(int(layer.low) + 1, int(layer.high) + 1)[:, None]
     least, greatest = layer.sum_limits()
     steps = _first_sums_reaching(layer, levels, least, greatest)
     gains, biases, mantissas = (np.zeros(len(least), np.int64) for _ in range(3))
-    for gain in GAINS:
+    for gain in candidates:
         left = np.flatnonzero(gains == 0)
         mantissa = (
             np.round(layer.factors[left] * 2.0 ** (32 + shift) / gain).astype(np.int64).clip(1, INT32_MAX)

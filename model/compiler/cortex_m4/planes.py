@@ -9,11 +9,12 @@ written once, as every group of channels leaves it alone.
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from model.compiler.cortex_m4.assembler import LONG_REACH, Assembler, Offsets, Pointer, pointers_of
 from model.compiler.cortex_m4.block import straight
-from model.compiler.graph import Axis
+from model.compiler.graph import Axis, Tensor
 from model.compiler.operators.rearrange import strides_of
 from model.compiler.operators.window import Windowed
 
@@ -70,7 +71,23 @@ class Planes:
         lines = self.layer.input.shape[self.paired]
         return tuple(0 <= 2 * word_row + half - self.across.before < lines for half in range(2))
 
-    def write_padding(self, asm: Assembler, planes: Pointer) -> None:
+    @property
+    def filling_cycles(self) -> float:
+        """An estimate, for one group of channels."""
+        is_one = self.layer.input.shape[2] == 1
+        return self.plane_bytes * (1.2 if is_one else 0.8 * -(-self.count // 4) * 4)
+
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        """The routine's arguments that `begin` and `write_channels` read."""
+        return (self.layer.input,)
+
+    def begin(self, asm: Assembler, sources: Sequence[Pointer], planes: Pointer) -> dict[Pointer, int]:
+        """Write what all the groups share. Gives how far the sources move for each channel."""
+        self.write_padding(asm, planes)
+        return {sources[0]: 1}
+
+    def write_padding(self, asm: Assembler, planes: Pointer, also_half_rows: bool = False) -> None:
         """The ends of every row, then the rows that hold nothing else."""
 
         def fill(loops: list[Offsets], starts: list[int]) -> None:
@@ -93,12 +110,15 @@ class Planes:
             [4 * column for column in columns if column not in self.inner_columns],
         )
         empty_rows = [
-            row * self.row_bytes for row in range(self.word_rows) if not any(self.halves_inside(row))
+            row * self.row_bytes
+            for row in range(self.word_rows)
+            if not (all if also_half_rows else any)(self.halves_inside(row))
         ]
         fill([(self.count, self.plane_bytes), (len(columns), 4)], empty_rows)
 
-    def write_channels(self, asm: Assembler, source: Pointer, planes: Pointer) -> None:
-        """From the channels that `source` points at. Rows of words that are half padding go by themselves."""
+    def write_channels(self, asm: Assembler, sources: Sequence[Pointer], planes: Pointer) -> None:
+        """From the channels that the source points at. Rows that are half padding go by themselves."""
+        (source,) = sources
         line_bytes, column_bytes = (
             strides_of(self.layer.input)[axis] for axis in (self.paired, 1 - self.paired)
         )
@@ -112,7 +132,7 @@ class Planes:
             targets = asm.derive_near(
                 planes, [start + lane * self.plane_bytes for lane in range(lanes)], NEAR_BYTES
             )
-            sources, outputs = pointers_of(inputs), pointers_of(targets)
+            lines, outputs = pointers_of(inputs), pointers_of(targets)
 
             def interleave(passes: list[Offsets]) -> None:
                 with straight(asm) as block:
@@ -134,12 +154,12 @@ class Planes:
                             block.store(word, pointer, at + to_offset)
 
             loops = [
-                (len(rows), *[2 * line_bytes] * len(sources), *[self.row_bytes] * len(outputs)),
-                (len(self.inner_columns), *[column_bytes] * len(sources), *[4] * len(outputs)),
+                (len(rows), *[2 * line_bytes] * len(lines), *[self.row_bytes] * len(outputs)),
+                (len(self.inner_columns), *[column_bytes] * len(lines), *[4] * len(outputs)),
             ]
-            units = dict.fromkeys(sources, 1) | dict.fromkeys(outputs, self.plane_bytes)
-            with asm.using(*sources, *outputs), asm.tiles(self.count, lanes, units):
-                asm.nest(loops, (*sources, *outputs), UNROLL if len(rows) > 1 else UNROLL // 2, interleave)
+            units = dict.fromkeys(lines, 1) | dict.fromkeys(outputs, self.plane_bytes)
+            with asm.using(*lines, *outputs), asm.tiles(self.count, lanes, units):
+                asm.nest(loops, (*lines, *outputs), UNROLL if len(rows) > 1 else UNROLL // 2, interleave)
 
         for inside, rows in itertools.groupby(range(self.word_rows), self.halves_inside):
             if any(inside):
