@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
@@ -46,7 +47,7 @@ class Filter(Strict):
     since: datetime | None = None
     until: datetime | None = None
     before: Key = LAST_KEY
-    limit: int = Field(100, ge=1, le=10_000)
+    limit: int = Field(default=100, ge=1, le=10_000)
 
     def selection(self) -> Selection:
         until = min(self.before, first_key_at(self.until) if self.until else LAST_KEY)
@@ -72,7 +73,7 @@ class OfLabel(OfSource):
 class LabelSettings(OfLabel):
     model_config = ConfigDict(strict=True)
     muted: bool = False
-    threshold: float | None = Field(None, gt=0, le=1)
+    threshold: float | None = Field(default=None, gt=0, le=1)
 
 
 class Login(Strict):
@@ -220,7 +221,7 @@ def make_app(service: Service) -> Starlette:
     app = Starlette(
         routes=routes,
         middleware=[Middleware(Guard, service.config)],
-        exception_handlers=dict.fromkeys((HTTPException, EarmarkError, OSError), _explain),
+        exception_handlers=dict.fromkeys((HTTPException, EarmarkError, OSError, sqlite3.Error), _explain),
         max_body_size=LARGEST_BODY_BYTES,
     )
     app.router.redirect_slashes = False
@@ -262,7 +263,7 @@ def _explain(_: Request, error: Exception) -> Response:
         return JSONResponse({"error": error.detail, "hint": ""}, error.status_code)
     if isinstance(error, EarmarkError):
         return JSONResponse({"error": error.message, "hint": error.hint}, HTTPStatus.CONFLICT)
-    cause = getattr(error, "strerror", None) or "input or output failed"
+    cause = getattr(error, "strerror", None) or error
     return JSONResponse({"error": f"Cannot do that: {cause}.", "hint": ""}, HTTPStatus.SERVICE_UNAVAILABLE)
 
 

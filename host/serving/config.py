@@ -82,7 +82,8 @@ def _token(text: str) -> str:
 
 def _name(text: str) -> str:
     name = unicodedata.normalize("NFC", text.strip())
-    if not name or not name.isprintable() or len(name.encode()) > 64:
+    visible = re.sub("[\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}]", "", name)
+    if not visible or not visible.isprintable() or len(name.encode()) > 64:
         raise ValueError("use printable text of 1 to 64 bytes")
     return name
 
@@ -107,7 +108,7 @@ class SourceTable(Table):
     model: str | None = None
     microphone: Literal[True] | int | str | None = None
     """The PC's: the default one, or one by its number or part of its name."""
-    url: Annotated[str, _url("rtsp", "rtsps", "http", "https")] | None = Field(None, repr=False)
+    url: Annotated[str, _url("rtsp", "rtsps", "http", "https")] | None = Field(default=None, repr=False)
     board: Literal[True] | None = None
     """The microphone of the board on `port`."""
     sample: Literal[True] | None = None
@@ -136,21 +137,21 @@ class DefaultSource(SourceTable):
 
 
 class HistoryTable(Table):
-    days: float = Field(365, gt=0, le=36_500)
-    events: int = Field(2_000_000, ge=1, le=1_000_000_000)
+    days: float = Field(default=365, gt=0, le=36_500)
+    events: int = Field(default=2_000_000, ge=1, le=1_000_000_000)
 
 
 class ClipsTable(Table):
     enabled: bool = False
-    before_s: float = Field(2, ge=0, le=30)
-    after_s: float = Field(5, gt=0, le=30)
-    megabytes: float = Field(500, gt=0)
+    before_s: float = Field(default=2, ge=0, le=30)
+    after_s: float = Field(default=5, gt=0, le=30)
+    megabytes: float = Field(default=500, gt=0)
 
 
 class WebhookTable(Table):
     url: Annotated[str, _url("http", "https")] = Field(repr=False)
     format: Literal["json", "ntfy"] = "json"
-    token: Token | None = Field(None, repr=False)
+    token: Token | None = Field(default=None, repr=False)
     labels: list[str] | None = None
     sources: list[Name] | None = None
     ends: bool = False
@@ -159,10 +160,10 @@ class WebhookTable(Table):
 class ServiceFile(Table):
     version: int = FILE_VERSION
     listen: Annotated[str, AfterValidator(lambda text: str(Address.parse(text)))] = "127.0.0.1:8410"
-    token: Token | None = Field(None, repr=False)
+    token: Token | None = Field(default=None, repr=False)
     hosts: list[Annotated[str, AfterValidator(_host)]] = Field(default_factory=list)
     """More names that browsers reach it by."""
-    mqtt: Annotated[str, _url("mqtt", "mqtts")] | None = Field(None, repr=False)
+    mqtt: Annotated[str, _url("mqtt", "mqtts")] | None = Field(default=None, repr=False)
     history: HistoryTable = HistoryTable()
     clips: ClipsTable = ClipsTable()
     webhook: list[WebhookTable] = Field(default_factory=list)
@@ -216,6 +217,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise EarmarkError(f"{path} is not UTF-8 text.", "save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise EarmarkError(f"{path} is not TOML: {error}.", "correct the file.") from None
+    if not fields:
+        raise EarmarkError(f"{path} is empty.", "name its sources, or leave it out to hear the microphone.")
     if fields.get("version", FILE_VERSION) != FILE_VERSION:
         raise _mistake(path, [("version", f"this Earmark reads only {FILE_VERSION}")])
     return fields

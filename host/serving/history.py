@@ -7,8 +7,9 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import astuple, fields, replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -145,11 +146,11 @@ class History:
             )
 
     def find(self, key: int) -> Entry | None:
-        with self._lock:
-            if key in self._waiting or not self._writer:
-                return self._waiting.get(key)
-            row = self._writer.execute(f"SELECT {_COLUMNS} FROM events WHERE key = ?", [key]).fetchone()
-        return row and Entry(*row)
+        with self._lock, suppress(sqlite3.Error):
+            if self._writer and key not in self._waiting:
+                row = self._writer.execute(f"SELECT {_COLUMNS} FROM events WHERE key = ?", [key]).fetchone()
+                return Entry(*row) if row else None
+        return self._waiting.get(key)
 
     def latest(self, selection: Selection, limit: int) -> list[Entry]:
         """Newest first."""
@@ -222,9 +223,9 @@ class History:
 
     def _write_batch(self) -> bool:
         with self._lock:
-            batch = [entry for _, entry in zip(range(_BATCH), self._waiting.values(), strict=False)]
+            batch = list(islice(self._waiting.values(), _BATCH))
             with self._transaction() as database:
-                database.executemany(_SAVE, map(astuple, batch))
+                database.executemany(_SAVE, (tuple(vars(entry).values()) for entry in batch))
                 marks = [(source, *mark) for source, mark in self._waiting_marks.items()]
                 database.executemany("INSERT OR REPLACE INTO log_marks VALUES (?, ?, ?)", marks)
             self._waiting_marks.clear()

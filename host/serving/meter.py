@@ -11,7 +11,7 @@ from model.frontend import Frames
 
 TOP = 3
 _COLUMN_S = 0.04
-_DARKEST_DB, _BRIGHTEST_DB = -95, -15
+_DARKEST_DB, _BRIGHTEST_DB = -95, -20
 _LEAST_PROBABILITY = 0.01
 
 
@@ -43,7 +43,8 @@ class Meter:
 
     def _shades(self, frames: Frames) -> bytes:
         """Each frame is put back at its own level, or the gain control would make a quiet room look loud."""
-        absolute = frames.values + (frames.level_db - frames.values.max(axis=1))[:, None]
+        total_db = 10 * np.log10((10 ** (frames.values / 10)).sum(axis=1))
+        absolute = frames.values + (frames.level_db - total_db)[:, None]
         rows = np.concatenate([self._left_over, absolute])
         whole = len(rows) - len(rows) % self._frames_per_column
         self._left_over = rows[whole:]

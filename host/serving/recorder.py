@@ -94,7 +94,9 @@ class Recorder:
         history = self._outlets.history
         if started := self.active.pop(event.id, None):
             ending = {name: record[name] for name in ("end", "confidence", "peak_db")}
-            return history.amend(started.key, **ending) or replace(started, **ending)
+            if not (entry := history.amend(started.key, **ending)):
+                history.save(entry := replace(started, **ending))
+            return entry
         history.save(entry := Entry.of(self._source, record))
         if event.end is None:
             self.active[event.id] = entry

@@ -55,11 +55,13 @@ class Service:
         self._chores = threading.Thread(target=self._do_chores, name="chores", daemon=True)
 
     def state(self) -> dict[str, Any]:
-        troubles = [one.trouble for one in (self.history, self.clips, *self._webhooks)]
+        troubles = [self.history.trouble, self.clips.trouble, *(one.trouble for one in self._webhooks)]
         troubles += [text for station in self.stations.values() for text in list(station.troubles.values())]
+        sources = [station.state() for station in self.stations.values()]
+        troubles += self._strange_labels(sources)
         return {
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "sources": [station.state() for station in self.stations.values()],
+            "sources": sources,
             "troubles": list(dict.fromkeys(filter(None, troubles))),
             "clips": self.clips.summary(),
             "urgent": URGENT,
@@ -83,13 +85,28 @@ class Service:
         self.clips.close()
         self.history.close()
 
+    def _strange_labels(self, sources: list[dict[str, Any]]) -> list[str]:
+        """A misspelt label would be an alert that never comes. Only the boards know which there are."""
+        if not all(source["labels"] for source in sources):
+            return []
+        known = {one["label"] for source in sources for one in source["labels"]}
+        return [
+            f"In the file, webhook[{number}].labels names {label!r}, which no source knows."
+            for number, webhook in enumerate(self.config.webhook, 1)
+            for label in webhook.labels or ()
+            if label not in known
+        ]
+
     def _show_clip(self, key: int) -> None:
         self.outlets.show(self.history.find(key))
         self.channel.refresh()
 
     def _do_chores(self) -> None:
-        tidied_at = -TIDY_EVERY_S
+        tidied_at, told = -TIDY_EVERY_S, set[str]()
         while not self._stopped.wait(SYNC_EVERY_S):
+            for text in {*self._strange_labels([one.state() for one in self.stations.values()])} - told:
+                log.warning("%s", text)
+                told.add(text)
             self.history.flush()
             self.history.sync()
             if time.monotonic() >= tidied_at + TIDY_EVERY_S:

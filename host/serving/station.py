@@ -138,6 +138,7 @@ class Station:
 
         def leave() -> None:
             self._session = self._recorder = None
+            self.troubles["broker"] = ""
             self.lessons.cancel()
             recorder.finish()
 

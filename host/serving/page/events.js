@@ -1,7 +1,7 @@
 // A list of events, each of which can be played, corrected and put back.
 
 import { agreed, byId, element, icon, setChildren, toast } from "./dom.js";
-import { on, reporting, send, sourceCalled, state } from "./service.js";
+import { on, reporting, send, sourceCalled, state, toldLive } from "./service.js";
 import { duration, iconName, percent, spoken, when } from "./words.js";
 
 const WRONG = "unknown";
@@ -19,11 +19,9 @@ function amend(event) {
 async function correct(event, label) {
   const corrected = await send("PUT", `events/${event.key}/correction`, { label });
   amend(corrected);
-  toast(
-    label === WRONG
-      ? `${event.source} will no longer take this sound for ${spoken(event.label)}.`
-      : `${event.source} now knows this sound as ${spoken(corrected.corrected_to)}.`,
-  );
+  const lesson = label === WRONG ? `is not ${spoken(event.label)}` : `is ${spoken(corrected.corrected_to)}`;
+  const caveat = event.label.endsWith("_alarm") && label !== event.label ? " A standard alarm’s rhythm is still reported." : "";
+  toast(`${event.source} has learned that this sound ${lesson}.${caveat}`);
 }
 
 async function undo(event) {
@@ -83,7 +81,7 @@ function actions(event) {
 
 function fill(row, event) {
   const length = event.end !== null ? duration(event.end - event.start) : isActive(event) ? "going on" : "end not heard";
-  const facts = [event.source, when(event.began), length, percent(event.confidence), event.logged && "from the board’s log"];
+  const facts = [event.source, when(event.began), length, event.end !== null && percent(event.confidence), event.logged && "from the board’s log"];
   const verdict = event.corrected_to === WRONG ? "wrong" : event.corrected_to && spoken(event.corrected_to);
   const struck = event.corrected_to && event.corrected_to !== event.label;
   const focused = row.contains(document.activeElement) && document.activeElement.name;
@@ -106,7 +104,7 @@ export class EventList {
   #rows = new Map();
 
   // `wants` says which of the events that come in live belong here. Only the newest `most` stay.
-  constructor(node, wants, most) {
+  constructor(node, wants, most = Infinity) {
     Object.assign(this, { node, wants, most });
     lists.push(this);
     // A row must not slide away from under a finger or pointer that is about to press it.
@@ -116,7 +114,8 @@ export class EventList {
   replace(events) {
     this.events.clear();
     this.aimedAt = 0;
-    this.add(events);
+    const fetched = new Set(events.map(({ key }) => key));
+    this.add([...events, ...[...toldLive.values()].filter((event) => fetched.has(event.key) || this.wants(event))]);
   }
 
   add(events) {

@@ -10,7 +10,7 @@ const PAGE = 50;
 const MOST_BARS = 200;
 const form = byId("filters");
 const field = form.elements;
-const isOpen = () => !byId("history").hidden;
+const isOpen = () => !byId("history-view").hidden;
 let asked = 0;
 let filter = {};
 let replotTimer = null;

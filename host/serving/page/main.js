@@ -12,20 +12,20 @@ const RECENT = 7;
 const recent = new EventList(byId("recent"), () => true, RECENT);
 
 function drawLive() {
-  if (!byId("live").hidden) setChildren(byId("sources"), state.sources.map(({ name }) => cardOf(name).node));
+  if (!byId("live-view").hidden) setChildren(byId("sources"), state.sources.map(({ name }) => cardOf(name).node));
 }
 
 function openView() {
   const views = new Map([["live", drawLive], ["history", showHistory], ["sounds", showSounds]]);
   const name = views.has(location.hash.slice(1)) ? location.hash.slice(1) : "live";
   document.body.dataset.view = name;
-  for (const view of views.keys()) byId(view).hidden = view !== name;
+  for (const view of views.keys()) byId(`${view}-view`).hidden = view !== name;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   views.get(name)();
   scrollTo(0, 0);
 }
 
-on("connected", reporting(async () => recent.add(await get("events", { limit: RECENT }))));
+on("connected", reporting(async () => recent.replace(await get("events", { limit: RECENT }))));
 
 on("change", () => {
   drawLive();

@@ -8,6 +8,9 @@ const RETRY_MS = 1000;
 export const state = { connected: null, sources: [], troubles: [], urgent: [], clips: {} };
 export const sourceCalled = (name) => state.sources.find((source) => source.name === name);
 
+// The latest events on the live channel, which can be newer than an answer that was on its way meanwhile.
+export const toldLive = new Map();
+
 const news = new EventTarget();
 const tell = (kind, detail) => news.dispatchEvent(new CustomEvent(kind, { detail }));
 export const on = (kind, handle) => news.addEventListener(kind, (event) => handle(event.detail));
@@ -36,6 +39,16 @@ export function send(method, path, body = {}) {
 // For a handler of the user's action: its failure is shown.
 export const reporting = (action) => (...given) => action(...given).catch((error) => toast(error.message));
 
+function note(event) {
+  const isNew = !toldLive.has(event.key);
+  toldLive.set(event.key, event);
+  if (toldLive.size > 200) toldLive.delete(toldLive.keys().next().value);
+  const source = sourceCalled(event.source);
+  if (!source) return;
+  if (event.event === "end") source.active = source.active.filter(({ key }) => key !== event.key);
+  else if (isNew && !event.teachable && !event.logged) source.active.push(event);
+}
+
 export function connect() {
   const url = new URL("api/live", location.href);
   const socket = new WebSocket(url.href.replace(/^http/, "ws"));
@@ -46,6 +59,7 @@ export function connect() {
     socket.onmessage = socket.onclose = null;
     socket.close();
     state.connected = false;
+    toldLive.clear();
     tell("change");
     get("state").catch(() => {}); // a refused socket does not say that it wants the token, and this does
     setTimeout(connect, RETRY_MS);
@@ -56,6 +70,7 @@ export function connect() {
     clearTimeout(watchdog);
     watchdog = setTimeout(giveUp, SILENCE_MS);
     const message = JSON.parse(data);
+    if (message.type === "event") note(message.event);
     if (message.type !== "state") return tell(message.type, message[message.type]);
     const wasConnected = state.connected;
     Object.assign(state, message.state, { connected: true });

@@ -80,7 +80,7 @@ function lessonNews({ lesson, teachable, state: sourceState }) {
 export function drawSounds() {
   setOptions(choice, state.sources.map(({ name }) => [name, name]));
   const source = sourceCalled(choice.value);
-  if (!source || byId("sounds").hidden) return;
+  if (!source || byId("sounds-view").hidden) return;
   byId("choice").hidden = state.sources.length < 2;
   setChildren(byId("chosen-card"), [cardOf(source.name).node]);
   const taughtFirst = [...source.labels].sort((one, other) => other.taught - one.taught);

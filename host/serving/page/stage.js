@@ -29,11 +29,12 @@ function hear(event, isNews) {
 
 const announce = (event) => hear(event, true);
 
+// What is going on comes first, and an old alarm does not hide a new doorbell.
 function current() {
-  const lingers = (alert) => isUrgent(alert) || !alert.endedAt || Date.now() - alert.endedAt < LINGER_MS;
-  const rank = (alert) => 2 * isUrgent(alert) + !alert.endedAt;
+  const isFresh = (alert) => !alert.endedAt || Date.now() - alert.endedAt < LINGER_MS;
+  const rank = (alert) => 4 * !alert.endedAt + 2 * isFresh(alert) + isUrgent(alert);
   return [...alerts.values()]
-    .filter((alert) => !alert.dismissed && !alert.corrected_to && lingers(alert))
+    .filter((alert) => !alert.dismissed && !alert.corrected_to && (isFresh(alert) || isUrgent(alert)))
     .sort((one, other) => rank(other) - rank(one) || other.key - one.key);
 }
 
@@ -42,11 +43,12 @@ function describe() {
   const away = state.sources.filter((source) => source.state === "away").map((source) => source.name);
   const deaf = state.connected === false || (away.length && away.length === state.sources.length);
   if (first && (!deaf || isUrgent(first))) {
-    const also = [...new Set(others.map((alert) => spoken(alert.label)))].filter((name) => name !== spoken(first.label));
+    others.sort((one, other) => isUrgent(other) - isUrgent(one));
+    const also = [...new Set(others.filter(({ label }) => label !== first.label).map(({ label }) => spoken(label)))];
     const parts = [first.source, first.endedAt ? `at ${timeOf(first)}` : "now"];
-    if (also.length) parts.push(`also ${also.slice(0, 3).join(", ")}`);
     if (first.synthetic) parts.push("synthetic");
     if (deaf) parts.push("no longer listening");
+    if (also.length) parts.push(`also ${also.join(", ")}`);
     return [isUrgent(first) ? "urgent" : "alert", iconName(first.label), spoken(first.label), parts.join(" · ")];
   }
   if (state.connected === false) return ["deaf", "deaf", "Not connected", "No alert will show here. Trying again…"];
@@ -65,7 +67,7 @@ function draw() {
   stage.style.setProperty("--letters", Math.max(headline.length, 8));
   setText(byId("headline"), headline);
   setText(byId("byline"), byline);
-  byId("dismiss").hidden = !["alert", "urgent"].includes(mood);
+  byId("dismiss").hidden = !stage.classList.toggle("alerting", ["alert", "urgent"].includes(mood));
   byId("stage-news").ariaLive = mood === "calm" ? "off" : "assertive";
   document.title = mood === "calm" ? "Earmark" : `${headline} · Earmark`;
 }

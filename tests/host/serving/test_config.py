@@ -21,7 +21,7 @@ def read(tmp_path, monkeypatch):
 
 
 def test_by_default_it_is_on_loopback_keeps_no_sound_and_hears_what_listen_would(read):
-    config = read("")
+    config = read("version = 1")
     assert (config.address, config.clips.enabled, config.webhook, config.mqtt) == (
         Address("127.0.0.1", 8410), False, [], None,
     )  # fmt: skip
@@ -83,6 +83,7 @@ def test_a_password_from_the_environment_may_hold_any_character(read, monkeypatc
         ('listen = "8410"', "listen: write HOST:PORT"),
         ('hosts = ["https://a.example"]', "hosts[1]: write a bare name"),
         ("version = 2\nnew = 1", "version: this Earmark reads only 1"),
+        ("# nothing", "is empty"),
         (CAMERA.encode("utf-16"), "is not UTF-8"),
         pytest.param("#" * (2 << 20), "is over 1 MiB", id="huge"),
     ],
