@@ -102,7 +102,7 @@ class Block:
                 loads[stay.first].append(stay.value)
         registers, stores = dict(self._given), range(0)
         for index, instruction in enumerate(self._instructions):
-            for load in loads[index]:
+            for load in self._by_pointer(loads[index]):
                 registers[load] = free.pop(0)
                 self.asm.emit(load.mnemonic, registers[load], self.asm.address(load.pointer, load.offset))
             if loads[index] and stores:
@@ -121,6 +121,11 @@ class Block:
             end = len(self.asm.lines)
             joins = stores and stores.stop == end - 1 and not loads[index]
             stores = range(stores.start if joins else end - 1, end) if instruction.target else range(0)
+
+    def _by_pointer(self, run: list[Load]) -> list[Load]:
+        """Loads overlap only within one memory, and each pointer keeps to one."""
+        order = list(dict.fromkeys([self.asm.frame, *(load.pointer for load in run)]))
+        return sorted(run, key=lambda load: order.index(load.pointer))
 
     def _delay_stores(self, stores: range) -> None:
         """A load waits a cycle for a store just before it, so these lines go after the run if they can."""

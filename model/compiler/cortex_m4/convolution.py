@@ -8,6 +8,7 @@ from model.compiler.calls import Call
 from model.compiler.cortex_m4 import (
     depthwise,
     depthwise_direct,
+    depthwise_words,
     direct,
     dot,
     packed,
@@ -84,11 +85,19 @@ def _calls(plan: Plan) -> list[Call]:
 
 def convolve_depthwise(layer: Depthwise, scratch_bytes: int) -> list[Call]:
     rescale, weights = with_raised_weights(layer)
-    in_planes = depthwise.Plan.best(layer, scratch_bytes)
-    plan = min(depthwise_direct.plans(layer, rescale, weights), key=lambda plan: plan.cycles, default=None)
-    if plan and plan.cycles < in_planes.cycles:
-        return depthwise_direct.convolve(plan)
-    return depthwise.convolve(in_planes, rescale, weights)
+    plans: list[depthwise.Plan | depthwise_direct.Plan | depthwise_words.Plan] = [
+        *depthwise_direct.plans(layer, rescale, weights),
+        *depthwise_words.plans(layer, scratch_bytes),
+    ]
+    if layer.taps <= depthwise.MAX_TAPS or not plans:
+        plans.append(depthwise.Plan.best(layer, scratch_bytes))
+    match min(plans, key=lambda plan: plan.cycles):
+        case depthwise.Plan() as plan:
+            return depthwise.convolve(plan, rescale, weights)
+        case depthwise_direct.Plan() as direct_plan:
+            return depthwise_direct.convolve(direct_plan)
+        case depthwise_words.Plan() as words_plan:
+            return depthwise_words.convolve(words_plan)
 
 
 def _suits_planes(layer: Convolution) -> bool:

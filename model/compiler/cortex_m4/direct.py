@@ -32,7 +32,8 @@ from model.compiler.operators.rearrange import merge_loops, strides_of
 # SXTB16 takes bytes 0 and 2 of a word, then bytes 1 and 3.
 WIDENED_ORDER = (0, 2, 1, 3)
 FLASH_CYCLES_PER_BYTE = 0.55
-MOST_STEPS = 20
+MOST_STEPS = 24
+HELD_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,16 @@ class Direct:
         rows, columns, channels = self.layer.output.shape
         shape = [self.band_rows, columns]
         shape[self.tiled_axis] = -(-shape[self.tiled_axis] // self.positions)
-        loads = (self.positions + self.pairs) * 1.33 + self.pairs * 4 * FLASH_CYCLES_PER_BYTE
-        step = loads + self.pairs * (1 + 2 * self.positions) + 0.6
+        # A run of loads takes a cycle more, and starts anew where registers run out or the memory changes.
+        runs = (
+            0.75
+            if self.holds_inputs
+            else 1 + 0.6 * self.pairs
+            if self.positions == 1
+            else 0.33 * (self.positions + self.pairs) + 0.6
+        )
+        loads = self.positions + self.pairs * (1 + 4 * FLASH_CYCLES_PER_BYTE) + runs
+        step = loads + self.pairs * (1 + 2 * self.positions) + 0.3
         group = 2 * self.quads * step + self.pairs * (16 * self.positions + 28) + 15
         widening = self.positions * (self.quads * (6 + 3 * (self.layer.taps > 1)) + 10 * self.layer.rows.size)
         return (
@@ -96,6 +105,10 @@ class Direct:
     def shares_halfwords(self) -> bool:
         first, second = (self.tiled_weights[:, :, half].reshape(-1, 4 * self.quads) for half in range(2))
         return can_share_halfwords(first, second, 128)
+
+    @property
+    def holds_inputs(self) -> bool:
+        return self.positions == 1 and self.pairs == 2 and self.shares_halfwords
 
     def records(self, rescale: Rescale) -> Array:
         """For each group of channels: steps × pairs of words, then the channels' constants."""
@@ -224,12 +237,35 @@ def _tile(
                     for pixel, total in zip(pixels, firsts, strict=True):
                         block.emit("smlad", total, pixel, first, total)
 
+    def multiply_one_position(passes: list[Offsets]) -> None:
+        """Four words of inputs stay in registers, so the loads from each memory come in long runs."""
+        pixels, words = asm.free[:HELD_STEPS], asm.free[HELD_STEPS:]
+        for first in range(0, len(passes), HELD_STEPS):
+            steps = list(zip(pixels, passes[first:], strict=False))
+            for pixel, (offset, _) in steps:
+                asm.emit("ldr", pixel, asm.address(inputs, offset))
+            work = [
+                (pixel, offset + 4 * pair, totals)
+                for pixel, (_, offset) in steps
+                for pair, totals in enumerate(sums)
+            ]
+            for start in range(0, len(work), len(words)):
+                run = list(zip(words, work[start:], strict=False))
+                for word, (_, offset, _) in run:
+                    asm.emit("ldr", word, asm.address(weights, offset))
+                for word, (pixel, _, ((a,), (b,))) in run:
+                    asm.emit("smlad", b, pixel, word, b)
+                    asm.emit("sxtb16", word, word)
+                    asm.emit("smlad", a, pixel, word, a)
+
     with asm.holding(*registers):
         for register in registers:
             asm.emit("mov", register, 0)
         with asm.using(inputs):
             loops = [(2 * plan.quads, 4 * plan.positions, 4 * plan.pairs)]
-            asm.nest(loops, (inputs, weights), unroll, multiply)
+            asm.nest(
+                loops, (inputs, weights), unroll, multiply_one_position if plan.holds_inputs else multiply
+            )
         with asm.using(output), straight(asm) as block:
             for pair, (firsts, seconds) in enumerate(sums):
                 a, b = ([block.given(register) for register in half] for half in (firsts, seconds))

@@ -1,4 +1,4 @@
-"""Ways to get two outputs of a short filter from fewer products (Winograd's minimal filtering).
+"""Ways to get two or three outputs of a short filter from fewer products (Winograd's minimal filtering).
 
 A scheme combines neighbouring inputs, and neighbouring taps, into phases, and multiplies the two
 phase by phase. Everything is integer and linear, so the results are exactly the convolution's.
@@ -24,12 +24,18 @@ class Scheme:
     """The phases that go into every output."""
     own: tuple[tuple[Phase, ...], ...]
     """For each output, those that go into it alone."""
-    halves: bool = False
-    """Whether the outputs start from (m0 + m1) / 2 and (m0 − m1) / 2, and not from the shared phases' sum."""
+    halves: tuple[int, ...] = ()
+    """Where m0 and m1 are the sums of the shared phases' two halves: the sign with which each output
+    starts from (m0 ± m1) / 2. With none, they all start from m0 + m1."""
 
     @property
     def outputs(self) -> int:
         return len(self.own)
+
+    @property
+    def busy_outputs(self) -> range:
+        """Those with phases of their own, of which each has as many."""
+        return range(0, self.outputs, 1 if all(self.own) else 2)
 
     @cached_property
     def span(self) -> int:
@@ -47,7 +53,7 @@ THREE_TAPS = Scheme(
     3,
     shared=(({1: 1, 2: 1}, {0: 1, 2: 1, 1: 1}), ({2: 1, 1: -1}, {0: 1, 2: 1, 1: -1})),
     own=((({0: 1, 2: -1}, {0: 1}),), (({3: 1, 1: -1}, {2: 1}),)),
-    halves=True,
+    halves=(1, -1),
 )
 
 
@@ -67,6 +73,16 @@ def paired(taps: int, stride: int) -> Scheme:
     return Scheme(taps, tuple(shared), (tuple(first), tuple(second)))
 
 
+@cache
+def in_threes(taps: int) -> Scheme:
+    """Three outputs for each two taps, from four products for six. The middle one has none of its own."""
+    pairs = [(tap, tap + 1) for tap in range(0, taps, 2)]
+    shared = [({a + 1: 1, a + 2: sign}, {a: 1, b: sign}) for sign in (1, -1) for a, b in pairs]
+    first = [({a: 1, a + 2: -1}, {a: 1}) for a, _ in pairs]
+    last = [({a + 3: 1, a + 1: -1}, {b: 1}) for a, b in pairs]
+    return Scheme(taps, tuple(shared), (tuple(first), (), tuple(last)), halves=(-1, 1, -1))
+
+
 def schemes(axis: Axis) -> Iterator[Scheme]:
     """A filter longer than a scheme is a sum of filters of the scheme's length."""
     yield PLAIN
@@ -74,6 +90,8 @@ def schemes(axis: Axis) -> Iterator[Scheme]:
         return
     if axis.stride == 1 and axis.size == 3:
         yield THREE_TAPS
+    if axis.stride == 1 and axis.size in (2, 4):
+        yield in_threes(axis.size)
     if axis.size % (2 * axis.stride) == 0 and 2 * axis.stride <= MAX_PAIRED_TAPS:
         yield paired(2 * axis.stride, axis.stride)
     elif axis.stride < axis.size <= MAX_PAIRED_TAPS:

@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -145,8 +146,11 @@ class _Writer:
         if layout.is_compact:
             self.beside_bytes = code_bytes(asm.lines[first_line:]) + GROUP_LOOP_BYTES
         if layout.scheme.shared:
-            self.sweep(0, 1, False, self.shared_phases)
-        self.sweep(len(layout.scheme.shared), layout.scheme.outputs, layout.chunks == 1, self.own_phases)
+            self.sweep(0, range(1), False, self.shared_phases)
+        scheme, finishes = layout.scheme, layout.chunks == 1
+        self.sweep(len(scheme.shared), scheme.busy_outputs, finishes, self.own_phases)
+        if finishes and not all(scheme.own):
+            self.sweep(0, range(1, 2), finishes, partial(self.own_phases, multiplies=False))
         if layout.chunks > 1:
             self.sweep_chunks()
 
@@ -213,31 +217,36 @@ class _Writer:
         ):
             asm.within_cache(lambda limit: asm.nest(loops, list(by_line), limit, pack), unroll)
 
-    def sweep(self, phase: int, outputs: int, finishes: bool, body: Callable[[_Tile], None]) -> None:
-        """Loop over every chunk and tile from `phase`, taking this many of the scheme's outputs in turn."""
+    def sweep(self, phase: int, outputs: range, finishes: bool, body: Callable[[_Tile], None]) -> None:
+        """Loop over every chunk and tile from `phase`, taking these of the scheme's outputs in turn."""
         layout, asm, scheme = self.layout, self.asm, self.layout.scheme
         (major, minor), own = layout.extents, len(scheme.own[0])
         inputs = asm.derive(self.scratch, phase * layout.phase_bytes)
         weights = self.packed_weights(phase)
-        sums, output = asm.derive(self.scratch, layout.input_bytes), asm.derive(self.output)
         line = layout.line_bytes * (1 if scheme.shared else major.axis.stride // major.pitch)
         column = minor.axis.stride // minor.pitch * layout.depth * STEP_BYTES
         sum_line, output_line = layout.tile_columns * TILE_BYTES, self.output_strides[layout.major]
+        sums = asm.derive(self.scratch, layout.input_bytes + outputs.start * sum_line)
+        output = asm.derive(self.output, outputs.start * output_line)
         strides = {
             inputs: (layout.packed_lines * layout.line_bytes, line, own * layout.phase_bytes, column),
             weights: (layout.phases * self.pass_bytes, 0, own * self.pass_bytes, 0),
         }
         if layout.sum_bytes:
-            lines = (sum_line, 0) if layout.shares_sums else (scheme.outputs * sum_line, sum_line)
+            lines = (
+                (sum_line, 0) if layout.shares_sums else (scheme.outputs * sum_line, outputs.step * sum_line)
+            )
             strides[sums] = (layout.tiles * TILE_BYTES, *lines, TILE_BYTES)
         if finishes:
             strides[output] = (
                 0,
                 scheme.outputs * output_line,
-                output_line,
+                outputs.step * output_line,
                 self.output_column,
             )
-        loops = merge_loops((self.chunks, layout.tile_lines, outputs, layout.tile_columns), *strides.values())
+        loops = merge_loops(
+            (self.chunks, layout.tile_lines, len(outputs), layout.tile_columns), *strides.values()
+        )
 
         def write(unroll: int) -> None:
             with ExitStack() as stack:
@@ -254,13 +263,13 @@ class _Writer:
     def shared_phases(self, tile: _Tile) -> None:
         """Leave, for each output of the scheme, the sums that its own phases start from."""
         asm, scheme = self.asm, self.layout.scheme
-        second_output = self.layout.tile_columns * TILE_BYTES
+        sum_line = self.layout.tile_columns * TILE_BYTES
         self.finisher.start_sums()
         if not scheme.halves:
             self.multiply(tile, len(scheme.shared))
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
                 if not self.layout.shares_sums:
-                    self.move_sums("stm", tile.sums, second_output)
+                    self.move_sums("stm", tile.sums, sum_line)
                 self.move_sums("stm", tile.sums, 0)
             return
         saved = asm.reserve(TILE_BYTES)
@@ -269,27 +278,29 @@ class _Writer:
             for word, register in enumerate(SUMS):
                 asm.emit("str", register, asm.address(asm.frame, saved + 4 * word))
 
-        second_phase = {tile.inputs: self.layout.phase_bytes, tile.weights: self.pass_bytes}
-        with asm.using(tile.weights), asm.twice(second_phase, save):
-            self.multiply_held(tile, 1)
+        half = len(scheme.shared) // 2
+        second_half = {tile.inputs: half * self.layout.phase_bytes, tile.weights: half * self.pass_bytes}
+        with asm.using(tile.weights), asm.twice(second_half, save):
+            self.multiply_held(tile, half)
         with asm.using(tile.sums, leave_at=tile.steps[tile.sums]), straight(asm) as block:
             for word in range(0, len(SUMS), 2):
                 high = block.op("lsrs", block.given(SUMS[word + 1]), 1)
                 low = block.op("rrx", block.given(SUMS[word]))
                 other_low = block.op("subs", block.load(asm.frame, saved + 4 * word), low)
                 other_high = block.op("sbc", block.load(asm.frame, saved + 4 * word + 4), high)
-                for start, pair in ((0, (low, high)), (second_output, (other_low, other_high))):
-                    block.store(pair[0], tile.sums, start + 4 * word)
-                    block.store(pair[1], tile.sums, start + 4 * word + 4)
+                for output, sign in enumerate(scheme.halves):
+                    for index, value in enumerate((low, high) if sign > 0 else (other_low, other_high), word):
+                        block.store(value, tile.sums, output * sum_line + 4 * index)
 
-    def own_phases(self, tile: _Tile) -> None:
+    def own_phases(self, tile: _Tile, multiplies: bool = True) -> None:
         asm, scheme, finishes = self.asm, self.layout.scheme, self.layout.chunks == 1
         if scheme.shared:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums] if finishes else None):
                 self.move_sums("ldm", tile.sums, 0)
         else:
             self.finisher.start_sums()
-        self.multiply(tile, len(scheme.own[0]))
+        if multiplies:
+            self.multiply(tile, len(scheme.own[0]))
         if not finishes:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
                 self.move_sums("stm", tile.sums, 0)

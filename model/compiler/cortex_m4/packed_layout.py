@@ -319,10 +319,8 @@ class Layout:
         step = (
             9.8 if self.is_compact and self.steps > STEPS_BESIDE_PACKING else 9.4
         ) - self.shared_loads / len(self.minor_taps)
-        passes = (
-            len(scheme.shared) + scheme.outputs if scheme.halves else scheme.outputs + bool(scheme.shared)
-        )
-        tile_line = step * self.steps * self.phases + 20 * passes + 40 * scheme.halves
+        passes = scheme.outputs + bool(scheme.shared) + bool(scheme.halves)
+        tile_line = step * self.steps * self.phases + 20 * passes + 14 * len(scheme.halves)
         products = self.tiles / scheme.outputs * tile_line + passes * self.tile_lines * 16
         row, column = self.lane_origins()[-1]
         is_spread = (row * self.band_shape[1] + column + 1) * self.layer.output.shape[2] > LONG_REACH

@@ -71,7 +71,7 @@ def _starting_sums(layout: Layout, group_starts: Array) -> Array:
     """One for each word of weights. Products start from mid-range, so that they stay positive."""
     sums = [
         [
-            (fields.starting_sum(starts[low], starts[high]) << layout.scheme.halves) % 2**64
+            (fields.starting_sum(starts[low], starts[high]) << bool(layout.scheme.halves)) % 2**64
             for low, high in fields.WORDS[layout.group]
         ]
         for starts in group_starts.tolist()
