@@ -64,6 +64,12 @@ class Reporter:
             f"Runs: {result.runs}. Wrong values: {result.wrong_values:,} of {result.values:,}.",
             f"The largest error in each output: {errors}.",
         ]
+        if result.reference != "LiteRT":
+            allowed = ", ".join(f"{each:.3g}" for each in result.tolerances)
+            lines.append(
+                f"Compared with {result.reference}."
+                + f" Rounding can explain: {allowed}." * any(result.tolerances)
+            )
         fields = {"mode": mode, **asdict(result), "cycles_estimated": estimated}
         if mode == "emulator" and target.wait_states is None:
             fields |= {"cycles": None, "instructions": result.cycles}

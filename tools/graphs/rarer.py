@@ -56,7 +56,7 @@ class RareGraph(RandomGraph, Recurrent):
         if self.dtype != "int16":
             functions += ["HARD_SWISH", "ELU", "SQRT", "NEG", "RELU_0_TO_1", *["SQUARE"] * self.is_float]
             pairs += ["SQUARED_DIFFERENCE"]
-            steps += [self.some_lstm, self.some_normalization, self.some_log_softmax]
+            steps += [self.some_selection, self.some_lstm, self.some_normalization, self.some_log_softmax]
         steps += [lambda source, name=name: self.function(name, source) for name in functions]  # type: ignore[misc]
         return steps + [lambda source, name=name: self.some_pair(name, source) for name in pairs]  # type: ignore[misc]
 
@@ -105,6 +105,16 @@ class RareGraph(RandomGraph, Recurrent):
         other = self.pick(self.operand(shape, source.scale * 0.8), self.reduce("MEAN", source, [3], True))
         scale = max(source.scale, other.scale) ** 2 * self.random.uniform(40, 200)
         return self.operator(name, [source, other], self.tensor(source.shape, self.dtype, scale, -128))
+
+    def some_selection(self, source: Ref) -> Ref:
+        other = self.pool("MAX_POOL_2D", source, (1, 2), (1, 1), "SAME")
+        threshold = self.pick(other, self.operand(self.pick((), source.shape[3:]), source.scale))
+        name = self.pick("GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
+        condition = self.operator(name, [source, threshold], self.tensor(source.shape, "bool"))
+        rectified = self.operator("RELU6", [self.pick(source, other)], self.like(source, source.shape))
+        return self.operator(
+            self.pick("SELECT", "SELECT_V2"), [condition, rectified, source], self.like(source, source.shape)
+        )
 
     def some_groups(self, source: Ref) -> Ref:
         groups = self.pick(*(count for count in range(1, 13) if source.shape[3] % count == 0))

@@ -64,7 +64,10 @@ def _each_pair(layer: Binary, combine: Callable[[Block, Value, Value], Value]) -
 
 
 def pair(layer: Pairwise) -> list[Call]:
-    if layer.operation == "DIV" or not layer.output.is_int8:
+    if (
+        layer.operation not in ("MINIMUM", "MAXIMUM", "PRELU", "SQUARED_DIFFERENCE")
+        or not layer.output.is_int8
+    ):
         raise Unsuited
     first, second, result = layer.multipliers()
 

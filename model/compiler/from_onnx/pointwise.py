@@ -164,6 +164,22 @@ def arithmetic(node: OnnxNode) -> Value:
     return result
 
 
+@translates("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+def comparison(node: OnnxNode) -> Value:
+    return node.writer.binary(node.kind.replace("Or", "_").upper(), node.operand(0), node.operand(1))
+
+
+@translates("Where")
+def selection(node: OnnxNode) -> Value:
+    writer, condition = node.writer, node.source
+    choices = [writer.operand(node.operand(index), condition) for index in (1, 2)]
+    refs = [condition.ref, *(each.ref for each in choices)]
+    output = writer.result(np.broadcast_shapes(*(ref.shape for ref in refs)), None)
+    return Value(
+        writer.operator("SELECT_V2", refs, output), condition.order, max(each.grain for each in choices)
+    )
+
+
 @translates("Softmax", "LogSoftmax")
 def softmax(node: OnnxNode) -> Value:
     writer, source = node.writer, node.source

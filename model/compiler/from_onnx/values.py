@@ -176,6 +176,8 @@ class Writer(ModelWriter):
             like = self.reshaped(like, (1,) * (rank - like.rank) + like.shape)
         refs = [self.operand(each, like, bool(target)).ref for each in (first, second)]
         output = self.result(np.broadcast_shapes(*(ref.shape for ref in refs)), target)
+        if name.startswith(("GREATER", "LESS")):
+            output = self.tensor(output.shape, "bool")
         options = f"{name.title()}Options" * (name in ("ADD", "SUB", "MUL", "DIV"))
         grain = max(output.scale, *(value.grain for value in values))
         return Value(self.operator(name, refs, output, options), like.order, grain)

@@ -27,6 +27,7 @@ from model.compiler.operators import (  # noqa: F401 (importing a module registe
     reduce,
     reshape,
     resize,
+    select,
     softmax,
     split,
     transposed,

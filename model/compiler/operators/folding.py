@@ -54,6 +54,6 @@ def read_fill(node: Node) -> Tensor:
     return Tensor.constant(np.full(output.shape, value, output.dtype), output.scale, output.zero_point)
 
 
-@reads("FLOOR_DIV", "FLOOR_MOD", "REDUCE_PROD", "LESS", "LOGICAL_AND")
+@reads("FLOOR_DIV", "FLOOR_MOD", "REDUCE_PROD", "LOGICAL_AND")
 def read_shape_arithmetic(node: Node) -> Tensor:
     node.refuse("the operator is supported only on shapes and loop counters")

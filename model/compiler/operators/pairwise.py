@@ -14,13 +14,16 @@ from model.compiler.operators.arithmetic import Binary, add_binary
 
 # In the order of the portable kernel's enum.
 OPERATIONS = ("MINIMUM", "MAXIMUM", "SQUARED_DIFFERENCE", "PRELU", "DIV")
-DIFFERENCE_HEADROOM_BITS = 7
+SELECTION_STEPS = ("GREATER", "WHERE", "WHERE_NOT")
+DIFFERENCE_HEADROOM_BITS, COMPARISON_HEADROOM_BITS = 7, 8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pairwise(Binary):
     @property
     def headroom_bits(self) -> int:
+        if self.operation == "GREATER":
+            return COMPARISON_HEADROOM_BITS
         return DIFFERENCE_HEADROOM_BITS * self.output.is_int8
 
     def multipliers(self) -> tuple[Multiplier, Multiplier, Multiplier]:
@@ -34,6 +37,8 @@ class Pairwise(Binary):
                 return Multiplier.of(first / common), Multiplier.of(second / common), square
             case "PRELU":
                 return Multiplier.of(first / result), Multiplier.of(first * second / result), unused
+            case "GREATER":
+                return Multiplier.of(first), Multiplier.of(second), unused
             case "DIV":
                 return unused, unused, Multiplier.of(first / (second * result))
         return unused, unused, unused
@@ -41,15 +46,23 @@ class Pairwise(Binary):
     def results(self, *values: Array) -> Array:
         if self.operation in ("MINIMUM", "MAXIMUM"):
             return np.asarray((np.minimum if self.operation == "MINIMUM" else np.maximum)(*values))
+        if self.operation in ("WHERE", "WHERE_NOT"):
+            is_chosen = (values[0] != 0) == (self.operation == "WHERE")
+            return np.where(is_chosen, values[1], np.array(self.low, values[1].dtype))
         if self.output.is_float:
             a, b = values
             floats = {
                 "SQUARED_DIFFERENCE": np.square(a - b),
                 "PRELU": np.where(a < 0, a * b, a),
                 "DIV": a / b,
+                "GREATER": (a > b).astype(np.float32),
             }
             return np.asarray(floats[self.operation]).clip(self.low, self.high)
         (first, second, result), (a, b) = self.multipliers(), self.steps(*values)
+        if self.operation == "GREATER":
+            return np.asarray(
+                first.apply(a << self.headroom_bits) > second.apply(b << self.headroom_bits), np.int64
+            )
         if self.operation == "PRELU":
             steps = np.where(a >= 0, first.apply(a), second.apply(a * b))
         elif self.operation == "DIV":
@@ -62,7 +75,7 @@ class Pairwise(Binary):
 
     def portable(self) -> list[Call]:
         fields: dict[str, Any] = {"loops": self.loop_fields(), "low": self.low, "high": self.high}
-        fields["operation"] = OPERATIONS.index(self.operation)
+        fields["operation"] = (*OPERATIONS, *SELECTION_STEPS).index(self.operation)
         if not self.output.is_float:
             fields |= {"headroom": 1 << self.headroom_bits, **self.scaling_fields()}
         return [call("pairwise", f"pairwise_{self.output.suffix}", *self.inputs, self.output, **fields)]

@@ -1,7 +1,17 @@
 /* Minimum, maximum, squared difference, parametric ReLU and division, which broadcast as a sum does. */
 #include "arithmetic.h"
 
-enum { PAIRWISE_MINIMUM, PAIRWISE_MAXIMUM, PAIRWISE_SQUARED_DIFFERENCE, PAIRWISE_PRELU, PAIRWISE_DIVIDE };
+enum {
+    PAIRWISE_MINIMUM,
+    PAIRWISE_MAXIMUM,
+    PAIRWISE_SQUARED_DIFFERENCE,
+    PAIRWISE_PRELU,
+    PAIRWISE_DIVIDE, /* The steps of a selection: a mask, and the second input or the lowest value by that
+                        mask. */
+    PAIRWISE_GREATER,
+    PAIRWISE_WHERE,
+    PAIRWISE_WHERE_NOT
+};
 
 typedef arithmetic_s8_layer pairwise_s8_layer, pairwise_s16_layer;
 typedef arithmetic_f32_layer pairwise_f32_layer;
@@ -24,6 +34,13 @@ static inline int32_t pair_integers(const pairwise_s8_layer *layer, int32_t firs
         return first < second ? first : second;
     case PAIRWISE_MAXIMUM:
         return first > second ? first : second;
+    case PAIRWISE_GREATER:
+        return scale_rounding_twice(a * layer->headroom, layer->first_factor) >
+               scale_rounding_twice(b * layer->headroom, layer->second_factor);
+    case PAIRWISE_WHERE:
+        return first ? second : layer->low;
+    case PAIRWISE_WHERE_NOT:
+        return first ? layer->low : second;
     case PAIRWISE_PRELU:
         steps = a >= 0 ? scale_rounding_twice(a, layer->first_factor)
                        : scale_rounding_twice(a * b, layer->second_factor);
@@ -47,6 +64,12 @@ static inline float pair_floats(const pairwise_f32_layer *layer, float a, float 
         return a > b ? a : b;
     case PAIRWISE_PRELU:
         return a < 0.0F ? a * b : a;
+    case PAIRWISE_GREATER:
+        return a > b ? 1.0F : 0.0F;
+    case PAIRWISE_WHERE:
+        return a > 0.0F ? b : layer->low;
+    case PAIRWISE_WHERE_NOT:
+        return a > 0.0F ? layer->low : b;
     case PAIRWISE_DIVIDE:
         return clamp_float(a / b, layer->low, layer->high);
     default:

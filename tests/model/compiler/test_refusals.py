@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from host.validation.model_source import load_model
 from model.compiler import DoesNotFit, Limits, compile_model, describe
 from model.errors import EarmarkError
 from tools.graphs.generator import random_graph
 from tools.graphs.layers import Layers
+from tools.graphs.recurrent import Recurrent
 
 
 def small_model(**options):
@@ -20,6 +22,30 @@ def test_an_unsupported_operator_is_named_with_its_layer():
     hidden = model.dense(model.start(1, 4), 4)
     with pytest.raises(EarmarkError, match=r"layer 1 \(SIN\): the operator is not supported"):
         compile_model(model.finish(model.activation("SIN", hidden)))
+
+
+def test_a_refusal_lists_every_unsupported_operator_and_names_custom_ones():
+    layers, builder = Layers(), flatbuffers.Builder()
+    tensor = layers.start(1, 4)
+    for name in ("SIN", "RELU", "COS", "SIN", "CUSTOM"):
+        tensor = layers.activation(name, tensor)
+    model = schema.ModelT.InitFromPackedBuf(layers.finish(tensor))
+    model.operatorCodes[-1].customCode = "AudioMicrofrontend\x1b"
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    with pytest.raises(EarmarkError) as refusal:
+        describe(bytes(builder.Output()))
+    assert refusal.value.message == (
+        "Cannot compile layer 0 (SIN) and 1 more like it, layer 2 (COS), "
+        "layer 4 (custom 'AudioMicrofrontend\\x1b'): these 3 operators are not supported."
+    )
+
+
+@pytest.mark.parametrize("suffix", [".tflite", ".h5", ".keras", ".onnx"])
+def test_a_git_lfs_pointer_is_known_for_what_it_is(tmp_path, suffix):
+    path = tmp_path / f"model{suffix}"
+    path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 60264\n")
+    with pytest.raises(EarmarkError, match="Git LFS pointer"):
+        load_model(str(path))
 
 
 def test_int8_weights_with_float_activations_are_refused():
@@ -40,8 +66,16 @@ def test_a_truncated_file_is_refused_with_its_size(kept):
         describe(whole[:nbytes])
 
 
+def recurrent_model():
+    model = Recurrent()
+    states = model.lstm(model.reshape(model.delay(model.start(1, 2, 1, 3), 1), 1, 3, 3), 2)
+    return model.finish(model.loop(model.reshape(states, 3, 1, 2), 2))
+
+
 @pytest.mark.parametrize(
-    "whole", [small_model(), small_model(dtype="float32"), random_graph(0)], ids=["int8", "float", "random"]
+    "whole",
+    [small_model(), small_model(dtype="float32"), random_graph(0), recurrent_model()],
+    ids=["int8", "float", "random", "recurrent"],
 )
 def test_a_damaged_file_compiles_or_is_refused(whole):
     random = np.random.default_rng(0)

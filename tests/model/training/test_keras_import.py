@@ -1,5 +1,8 @@
 """Models as Keras really exports them, through the compiler."""
 
+import json
+
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -78,6 +81,51 @@ def test_calibration_data_makes_it_int8(tmp_path):
     np.save(tmp_path / "typical.npy", np.random.default_rng(0).uniform(-1, 1, (20, 41, 4)))
     (port,) = compile_model(load_model(str(tmp_path / "model.keras"), tmp_path / "typical.npy").tflite).inputs
     assert (port.dtype, port.scale) == (np.int8, pytest.approx(2 / 255, rel=0.01))
+
+
+def saved_by_keras_2(model, path, **settings):
+    """With these settings added to the layers of each class."""
+    model.save(path)
+    with h5py.File(path, "r+") as file:
+        config = json.loads(file.attrs["model_config"])
+        for layer in config["config"]["layers"]:
+            layer["config"] |= settings.get(layer["class_name"], {})
+        file.attrs["model_config"] = json.dumps(config)
+    return str(path)
+
+
+def test_a_file_of_keras_2_with_recurrent_layers_gives_the_outputs_of_keras(tmp_path):
+    stack = (
+        layers.DepthwiseConv1D(3),
+        layers.LSTM(3, return_sequences=True),
+        layers.Bidirectional(layers.GRU(2)),
+    )
+    model = sequential((5, 2), *stack)
+    old = {"DepthwiseConv1D": {"groups": 1}, "LSTM": {"time_major": False, "implementation": 2}}
+    tflite = load_model(saved_by_keras_2(model, tmp_path / "model.h5", **old)).tflite
+    values = np.random.default_rng(0).normal(size=(1, 5, 2)).astype(np.float32)
+    outputs = DesktopRunner(compile_model(tflite, backend="portable")).run(values)
+    np.testing.assert_allclose(outputs[0], model(values), atol=1e-4)
+
+
+def test_a_setting_that_keras_3_lost_is_named_without_the_whole_configuration(tmp_path):
+    path = saved_by_keras_2(
+        sequential((5, 2), layers.LSTM(3)), tmp_path / "model.h5", LSTM={"time_major": True}
+    )
+    with pytest.raises(EarmarkError, match="time_major") as refusal:
+        load_model(path)
+    assert "initializer" not in refusal.value.message
+
+
+def test_a_loop_as_keras_exports_it_compiles():
+    keras.utils.set_random_seed(0)
+    frames = keras.Input((4, 3), batch_size=1)
+    states = layers.GRU(5, return_sequences=True, go_backwards=True, stateful=True)(frames)
+    tflite = tf.lite.TFLiteConverter.from_keras_model(keras.Model(frames, states)).convert()
+    compiled = compile_model(tflite, backend="portable")
+    assert (
+        compare(tflite, trials(DesktopRunner(compiled), random_samples(compiled.inputs, 4))).wrong_values == 0
+    )
 
 
 def test_a_file_that_keras_cannot_load_is_refused(tmp_path):
