@@ -8,12 +8,13 @@ from pathlib import Path
 
 from model.backends import BACKENDS
 from model.compiler import cortex_m4
-from model.compiler.cortex_m4 import expansion
+from model.compiler.cortex_m4 import expansion, resident
 from model.compiler.cortex_m4.convolution import WeightFormats
 from model.compiler.folder import write_folder
 from model.compiler.footprint import API_FLASH_BYTES, API_RAM_BYTES, LayerSummary, Limits, check_fit
 from model.compiler.graph import Buffer, Graph, Layer, Origin, Tensor
 from model.compiler.operators.convolution import Weighted
+from model.compiler.operators.rearrange import copy
 from model.compiler.passes import memory
 from model.compiler.passes.bands import split_into_bands
 from model.compiler.passes.emit import C_APIS, Emitter, Step
@@ -121,7 +122,12 @@ def compile_model(
         inputs, outputs, permanent = stateful.graph.inputs, stateful.graph.outputs, stateful.buffers
     layers = [layer for phase in phases.values() for layer in phase]
     steps, plan, ram_bytes = _lower(
-        Graph(tuple(inputs), outputs, tuple(layers)), permanent, backend, goal, limits
+        Graph(tuple(inputs), outputs, tuple(layers)),
+        permanent,
+        phases.get("reset", ()),
+        backend,
+        goal,
+        limits,
     )
 
     emitter = Emitter(name, plan)
@@ -172,7 +178,12 @@ def _check_options(**options: tuple[str, Collection[str]]) -> None:
 
 
 def _lower(
-    graph: Graph, permanent: Sequence[Buffer], backend: str, goal: Goal, limits: Limits | None
+    graph: Graph,
+    permanent: Sequence[Buffer],
+    reset: Sequence[Layer],
+    backend: str,
+    goal: Goal,
+    limits: Limits | None,
 ) -> tuple[dict[Layer, Step], memory.Plan, Counter[Origin]]:
     """Place the tensors, let each layer's kernel use the space left around them, then place that too."""
     uses = [graph.inputs, *((*layer.inputs, layer.output) for layer in graph.layers), graph.outputs]
@@ -195,13 +206,41 @@ def _lower(
         )
         steps[layer] = Step(layer.origin, calls)
 
+    if reset:
+        kept = _keep_weights_in_ram(
+            graph,
+            steps,
+            reset,
+            end - memory.plan(_lifetimes(graph, steps, permanent), tensors.offsets).nbytes,
+        )
+        permanent = [*permanent, *kept]
     owners = [step.origin for step in steps.values() for _ in step.calls]
-    arguments = [call.arguments for step in steps.values() for call in step.calls]
-    alive = memory.lifetimes([graph.inputs, *arguments, graph.outputs], permanent)
+    alive = _lifetimes(graph, steps, permanent)
     ram_bytes = Counter[Origin]()
     for origin, nbytes in zip(owners, memory.live_bytes(alive, len(owners) + 2)[1:], strict=False):
         ram_bytes[origin] = max(ram_bytes[origin], nbytes)
     return steps, memory.plan(alive, tensors.offsets), ram_bytes
+
+
+def _lifetimes(graph: Graph, steps: dict[Layer, Step], permanent: Sequence[Buffer]) -> memory.Lifetimes:
+    arguments = [call.arguments for step in steps.values() for call in step.calls]
+    return memory.lifetimes([graph.inputs, *arguments, graph.outputs], permanent)
+
+
+def _keep_weights_in_ram(
+    graph: Graph, steps: dict[Layer, Step], reset: Sequence[Layer], spare_bytes: int
+) -> list[Buffer]:
+    """Change the steps to read copies, which the reset makes, and give their buffers."""
+    running = {layer: step for layer, step in steps.items() if layer not in reset}
+    homes = resident.homes(
+        (call for step in running.values() for call in step.calls), graph.macs, spare_bytes
+    )
+    steps |= {
+        layer: Step(step.origin, resident.redirected(step.calls, homes)) for layer, step in running.items()
+    }
+    loading = [call for constant, home in homes.items() for call in copy(STATE, constant, home).portable()]
+    steps[reset[-1]] = Step(STATE, [*steps[reset[-1]].calls, *loading])
+    return [home.buffer for home in homes.values()]
 
 
 def _summaries(

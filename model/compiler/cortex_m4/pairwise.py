@@ -14,12 +14,6 @@ UNROLL = 4
 SIGN = "asr #31"
 
 
-def shifted_right(block: Block, value: Value, bits: int) -> Value:
-    """With halves rounded away from zero."""
-    lowered = block.op("add", value, value, SIGN)
-    return block.op("asr", block.op("add", lowered, 1 << (bits - 1)), bits)
-
-
 def clamped(block: Block, value: Value, low: int, high: int) -> Value:
     if low in (0, -high - 1) and not high & (high + 1) and high:
         return block.op("ssat" if low else "usat", high.bit_length() + bool(low), value)

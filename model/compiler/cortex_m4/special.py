@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import direct, lstm, pairwise, product, wide
+from model.compiler.cortex_m4 import delay_line, direct, lstm, pairwise, product, wide
 from model.compiler.graph import Composite, Layer
 from model.compiler.operators.arithmetic import Arithmetic
-from model.compiler.operators.convolution import Convolution, Weighted
-from model.compiler.operators.lstm import Cell, Lstm
+from model.compiler.operators.convolution import Convolution, Depthwise, Weighted
+from model.compiler.operators.lstm import Cell
 from model.compiler.operators.matmul import Product
 from model.compiler.operators.pairwise import Pairwise
 from model.compiler.operators.rearrange import Movement
@@ -17,10 +17,6 @@ def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[C
     """None for a layer that the usual kernels take."""
     is_wide = "int16" in (layer.input.dtype, layer.output.dtype)
     match layer:
-        case Lstm():
-            return lstm.with_constants_in_ram(
-                layer.origin, layer.calls(lower_part), scratch_bytes - layer.working_bytes
-            )
         case Composite():
             return layer.calls(lower_part)
         case Cell():
@@ -29,11 +25,13 @@ def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[C
             return pairwise.pair(layer)
         case Product() if layer.output.is_int8:
             return product.multiply(layer)
-        case Convolution() if layer.output.dtype == "int32":
+        case Convolution() if layer.input.is_int8 and not layer.output.is_int8:
             plans = direct.plans(layer, scratch_bytes)
             return direct.convolve(
                 min(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))
             )
+        case Depthwise() if delay_line.suits(layer):
+            return delay_line.convolve(layer)
         case Weighted() if is_wide:
             return wide.convolve(layer, scratch_bytes)
         case Arithmetic() if is_wide:

@@ -85,7 +85,15 @@ class Weighted(Windowed):
         if self.input.is_int8:
             fields |= {"bias": self.bias.astype(np.int32), "input_zero": self.input.zero_point}
             return [
-                call("wide", "dense_s32", self.input, self.output, **fields, rescale=self.rescale_fields())
+                call(
+                    "wide",
+                    "wide_dense",
+                    self.input,
+                    self.output,
+                    **fields,
+                    bytes=self.output.dtype.itemsize,
+                    rescale=self.rescale_fields(),
+                )
             ]
         return [
             call("wide", "convolution_s16", self.input, self.output, **fields, ending=self.ending_fields())

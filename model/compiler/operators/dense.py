@@ -27,9 +27,11 @@ def dense_layer(origin: Origin, source: Tensor, output: Tensor, weights: Array, 
     )
 
 
-def wide_dense(origin: Origin, source: Tensor, weights: Array, bias: Array, factors: Array) -> Convolution:
-    """From int8 to int32: rescaled with two roundings, and not saturated."""
-    output = Tensor.empty([source.size // weights[0].size, len(weights)], np.int32)
+def wide_dense(
+    origin: Origin, source: Tensor, weights: Array, bias: Array, factors: Array, dtype: str = "int32"
+) -> Convolution:
+    """From int8 to a wider type, with two roundings."""
+    output = Tensor.empty([source.size // weights[0].size, len(weights)], dtype)
     low, high = output.extremes
     return dense_layer(origin, source, output, weights, bias=bias, factors=factors, low=low, high=high)
 

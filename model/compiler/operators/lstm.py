@@ -28,7 +28,8 @@ from model.compiler.operators.reshape import relabelled
 # The operator's inputs. Each range has the gates in the order input, forget, candidate, output.
 INPUT_WEIGHTS, HIDDEN_WEIGHTS, BIASES, HIDDEN, CELL = range(1, 5), range(5, 9), range(12, 16), 18, 19
 GATES = 4
-STEPS_AT_ONCE = 4
+# The input's dense layer takes a multiple of this many steps at once, as far as its sums fit in these bytes.
+TILE_STEPS, MOST_SUM_BYTES = 4, 5 << 10
 # Gates are Q3.12 before their activation, and Q0.15 after it.
 GATE_BITS = 12
 SEGMENT_BITS = 7
@@ -36,10 +37,10 @@ SEGMENT_BITS = 7
 
 @dataclass(frozen=True)
 class Quotients:
-    """1 / (1 + e^−x) in Q1.14 for x ≥ 0, as `bases[x >> SEGMENT_BITS] + offsets[x]`. The last holds beyond.
+    """1 / (1 + e^−x) − 1/2 in Q1.14 for x ≥ 0, as `bases[x >> SEGMENT_BITS] + offsets[x]`.
 
-    LiteRT takes both its logistic and its tanh from this quotient. It is computed in 16 bits, which
-    makes it too rough to interpolate, and takes longer than a small LSTM's multiplications.
+    The last entry holds beyond. LiteRT takes both its logistic and its tanh from this quotient. It computes
+    it in 16 bits, which is too rough to interpolate, and takes longer than a small LSTM's multiplications.
     """
 
     bases: Array
@@ -52,8 +53,8 @@ class Quotients:
 @cache
 def quotients(fraction_bits: int) -> Quotients:
     exponentials = exp_of_negative(-np.arange(1 << 16), fraction_bits, 15)
-    values = reciprocal((exponentials + (1 << 15)) >> 1, 15)
-    values[0] = 1 << 13
+    values = reciprocal((exponentials + (1 << 15)) >> 1, 15) - (1 << 13)
+    values[0] = 0
     length = min(np.flatnonzero(values != values[-1])[-1] + 2, len(values))
     segments = values.reshape(-1, 1 << SEGMENT_BITS)
     bases = segments.min(axis=1, keepdims=True)
@@ -65,7 +66,7 @@ def quotients(fraction_bits: int) -> Quotients:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Cell(Layer):
-    """From the gates' two int32 sums and the int16 cell state, which it updates, to the int8 hidden state."""
+    """From the gates' two sums and the int16 cell state, which it updates, to the int8 hidden state."""
 
     clip: float
     factor: Multiplier
@@ -115,12 +116,6 @@ class Lstm(Composite):
         return self.input.shape[0] * (self.on_input.macs + self.on_hidden.macs)
 
     @property
-    def working_bytes(self) -> int:
-        """About what its sums, its cell state and its kernels' widened inputs take."""
-        sums = (STEPS_AT_ONCE + 1) * self.on_hidden.output.nbytes
-        return sums + self.inputs[2].nbytes + 2 * (STEPS_AT_ONCE * self.input.row_bytes + self.hidden.nbytes)
-
-    @property
     def last_cell(self) -> Tensor:
         return replace(self.inputs[2], buffer=self.output.buffer, offset=self.output.offset)
 
@@ -154,13 +149,14 @@ class Lstm(Composite):
                 *repeated(count, [each for layer in step for each in lower(layer)], strides),
             ]
 
-        rounds, rest = divmod(sequence.shape[0], STEPS_AT_ONCE)
-        strides = {tensor.buffer: STEPS_AT_ONCE * tensor.row_bytes for tensor in (sequence, states)}
+        at_once = TILE_STEPS * max(MOST_SUM_BYTES // (TILE_STEPS * self.on_input.output.nbytes), 1)
+        rounds, rest = divmod(sequence.shape[0], at_once)
+        strides = {tensor.buffer: at_once * tensor.row_bytes for tensor in (sequence, states)}
         return [
             *lower(copy(self.origin, first_hidden, states.rows(0, 1))),
             *lower(copy(self.origin, first_cell, cell)),
-            *(repeated(rounds, steps(0, STEPS_AT_ONCE), strides) if rounds else ()),
-            *(steps(rounds * STEPS_AT_ONCE, rest) if rest else ()),
+            *(repeated(rounds, steps(0, at_once), strides) if rounds else ()),
+            *(steps(rounds * at_once, rest) if rest else ()),
             *lower(copy(self.origin, cell, self.last_cell)),
         ]
 
@@ -200,7 +196,7 @@ class Lstm(Composite):
 
 
 def _gates(node: Node, source: Tensor, slots: range, bias: Array) -> Convolution:
-    """One dense layer for all four."""
+    """One dense layer for all four. LiteRT saturates the input's sums before it adds the others."""
     matrices = [_given(node, slot) for slot in slots]
     if source.is_float and matrices[0].is_int8:
         node.refuse("it mixes float32 and int8: only its weights are quantised", HYBRID_HINT)
@@ -218,7 +214,14 @@ def _gates(node: Node, source: Tensor, slots: range, bias: Array) -> Convolution
         return dense_layer(node.origin, source, source.like(bias.shape), weights, **fields)
     scales = np.array([matrix.scale for matrix in matrices], np.float32) * np.float32(source.scale)
     factors = np.repeat(scales.astype(np.float64) * 2**GATE_BITS, len(bias) // GATES)
-    layer = wide_dense(node.origin, source, weights, bias.astype(np.int64), factors)
+    layer = wide_dense(
+        node.origin,
+        source,
+        weights,
+        bias.astype(np.int64),
+        factors,
+        "int16" if slots == INPUT_WEIGHTS else "int32",
+    )
     if (np.abs(layer.sum_limits()).max(axis=0) * np.maximum(2 * factors, 1)).max() > INT32_MAX - 2**16:
         node.refuse("its sums can overflow 32 bits", "check its scales and bias.")
     return layer

@@ -1,7 +1,7 @@
 /* One step of an int8 LSTM, after its two dense layers. */
 #include "integers.h"
 
-/* 1 / (1 + e^-x) in Q1.14, for x of 0 or more. The last entry holds beyond. */
+/* 1 / (1 + e^-x) - 1/2 in Q1.14, for x of 0 or more. The last entry holds beyond. */
 typedef struct {
     const int16_t *bases; /* one for each 128 offsets */
     const uint8_t *offsets;
@@ -25,23 +25,23 @@ static inline int32_t lstm_quotient(const quotient_table *table, int32_t x) {
 
 /* Both give Q0.15. */
 static inline int32_t lstm_logistic(const quotient_table *table, int32_t x) {
-    const int32_t share = saturate(2 * lstm_quotient(table, x), 2);
+    const int32_t share = saturate(2 * lstm_quotient(table, x) + (1 << 14), 2);
     return x < 0 ? INT16_MAX - share : share;
 }
 
 static inline int32_t lstm_tanh(const quotient_table *table, int32_t twice_x) {
-    const int32_t size = saturate(4 * lstm_quotient(table, twice_x) - 32768, 2);
+    const int32_t size = saturate(4 * lstm_quotient(table, twice_x), 2);
     return twice_x < 0 ? -size : size;
 }
 
 /* The sums are Q3.12, for the gates that admit, keep, propose and show, in this order. */
-static inline void lstm_cell(const lstm_cell_layer *layer, const int32_t *from_input,
+static inline void lstm_cell(const lstm_cell_layer *layer, const int16_t *from_input,
                              const int32_t *from_hidden, int16_t *cell, int8_t *hidden) {
     const quotient_table *table = &layer->gate_table;
     for (int32_t unit = 0; unit < layer->units; unit++) {
         int32_t sums[4];
         for (int32_t gate = 0, at = unit; gate < 4; gate++, at += layer->units) {
-            sums[gate] = saturate(saturate(from_input[at], 2) + from_hidden[at], 2);
+            sums[gate] = saturate(from_input[at] + from_hidden[at], 2);
         }
         const int32_t kept = shift_right(lstm_logistic(table, sums[1]) * cell[unit], 15);
         const int32_t admitted = lstm_logistic(table, sums[0]) * lstm_tanh(table, 2 * sums[2]);

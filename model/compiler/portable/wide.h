@@ -26,9 +26,9 @@ typedef struct {
     int32_t depth;
     const int8_t *weights;
     const int32_t *bias;
-    int32_t input_zero;
+    int32_t input_zero, bytes;
     rescaling rescale;
-} dense_s32_layer;
+} wide_dense_layer;
 
 typedef struct {
     int32_t rows, channels, input_zero, output_zero, low, high;
@@ -85,17 +85,22 @@ static inline void convolution_s16(const convolution_s16_layer *layer, const int
     }
 }
 
-/* Its sums are rescaled, but not saturated. */
-static inline void dense_s32(const dense_s32_layer *layer, const int8_t *input, int32_t *output) {
+/* From int8 to int16 or int32. */
+static inline void wide_dense(const wide_dense_layer *layer, const int8_t *input, void *output) {
     const int32_t depth = layer->depth;
     const int16_t zero = (int16_t)layer->input_zero;
-    for (int32_t row = 0; row < layer->window.rows.outputs; row++, input += depth) {
+    for (int32_t row = 0, at = 0; row < layer->window.rows.outputs; row++, input += depth) {
         const int8_t *weights = layer->weights;
-        for (int32_t channel = 0; channel < layer->window.out_channels; channel++, weights += depth) {
+        for (int32_t channel = 0; channel < layer->window.out_channels; channel++, weights += depth, at++) {
             int32_t sum = layer->bias[channel];
             for (int32_t k = 0; k < depth; k++) sum += weights[k] * (int16_t)(input[k] - zero);
-            *output++ = scale_rounding_twice(
-                sum, (multiplier){layer->rescale.mantissa[channel], layer->rescale.exponent[channel]});
+            const multiplier factor = {layer->rescale.mantissa[channel], layer->rescale.exponent[channel]};
+            const int32_t steps = scale_rounding_twice(sum, factor);
+            if (layer->bytes == 2) {
+                ((int16_t *)output)[at] = (int16_t)saturate(steps, 2);
+            } else {
+                ((int32_t *)output)[at] = steps;
+            }
         }
     }
 }
