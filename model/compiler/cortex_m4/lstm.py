@@ -22,7 +22,7 @@ def cell(layer: Cell) -> list[Call]:
     from_input, from_hidden, state, hidden, bases, offsets = asm.arguments
 
     def size_of(x: Value) -> Value:
-        return block.op("sub", block.op("eor", x, x, SIGN), x, SIGN)
+        return _signed_like(block, x, x)
 
     def at_most(size: Value, doublings: int, limit: int = len(table.offsets) - 1) -> Value:
         excess = block.op("rsb", block.constant(limit), size, f"lsl #{doublings}")
@@ -42,22 +42,28 @@ def cell(layer: Cell) -> list[Call]:
     with asm.using(*asm.arguments), asm.loop(units, strides), straight(asm) as block:
         admit, candidate = gate_sum(0), gate_sum(2)
         shares = looked_up([size_of(admit), at_most(size_of(candidate), 1)])
-        admitted = block.op("mul", _logistic(block, admit, shares[0]), _tanh(block, candidate, shares[1]))
+        bits = 30 - layer.cell_bits
+        admitted = block.op("mul", _logistic(block, admit, shares[0]), _tanh_size(block, shares[1]))
+        admitted = _signed_like(
+            block, block.op("lsr", block.op("add", admitted, 1 << (bits - 1)), bits), candidate
+        )
         keep, show = gate_sum(1), gate_sum(GATES - 1)
         shares = looked_up([size_of(keep), size_of(show)])
         keep, show = _logistic(block, keep, shares[0]), _logistic(block, show, shares[1])
         kept = block.op("mul", keep, block.load(state, 0, "ldrsh"))
-        total = block.op("asr", _with_half(block, admitted, 30 - layer.cell_bits), 30 - layer.cell_bits)
-        total = block.op("add", total, _with_half(block, kept, 15), "asr #15")
+        with_half = block.op("add", block.op("add", kept, kept, SIGN), 1 << 14)
+        total = block.op("add", admitted, with_half, "asr #15")
         if sum(layer.limits):
             total = block.op("ssat", 16, total)
             size, stored = size_of(total), total
         else:
             size = at_most(size_of(total), 0, layer.limits[1])
-            stored = block.op("sub", block.op("eor", size, total, SIGN), total, SIGN)
+            stored = _signed_like(block, size, total)
         block.store(stored, state, 0, "strh")
         (share,) = looked_up([at_most(size, GATE_BITS + 1 - layer.cell_bits)])
-        doubled = block.op("mul", block.op("add", show, show), _tanh(block, total, share))
+        doubled = block.op(
+            "mul", block.op("add", show, show), _signed_like(block, _tanh_size(block, share), total)
+        )
         addend = block.constant((1 << shift >> 1) + (layer.output.zero_point << shift))
         product = block.op("smmlar", doubled, block.constant(int(layer.factor.mantissa)), addend)
         result = block.op("ssat", 8, block.op("add", product, doubled, SIGN), f"asr #{shift}")
@@ -66,9 +72,9 @@ def cell(layer: Cell) -> list[Call]:
     return [Call(asm.routine(), (*layer.inputs, layer.output, *tables))]
 
 
-def _with_half(block: Block, value: Value, bits: int) -> Value:
-    """So that a shift by this many bits rounds halves away from zero."""
-    return block.op("add", block.op("add", value, value, SIGN), 1 << (bits - 1))
+def _signed_like(block: Block, value: Value, other: Value) -> Value:
+    """Negated if the other is negative."""
+    return block.op("sub", block.op("eor", value, other, SIGN), other, SIGN)
 
 
 def _logistic(block: Block, x: Value, quotient: Value) -> Value:
@@ -76,6 +82,5 @@ def _logistic(block: Block, x: Value, quotient: Value) -> Value:
     return block.op("add", block.op("eor", block.op("ssat", 15, quotient, "lsl #1"), x, SIGN), 1 << 14)
 
 
-def _tanh(block: Block, x: Value, quotient: Value) -> Value:
-    size = block.op("ssat", 16, quotient, "lsl #2")
-    return block.op("sub", block.op("eor", size, x, SIGN), x, SIGN)
+def _tanh_size(block: Block, quotient: Value) -> Value:
+    return block.op("ssat", 16, quotient, "lsl #2")

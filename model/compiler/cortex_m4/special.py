@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from model.compiler.calls import Call
-from model.compiler.cortex_m4 import delay_line, direct, lstm, pairwise, product, wide
+from model.compiler.cortex_m4 import delay_line, direct, lstm, pairwise, product, resize, wide
 from model.compiler.graph import Composite, Layer
 from model.compiler.operators.arithmetic import Arithmetic
 from model.compiler.operators.convolution import Convolution, Depthwise, Weighted
@@ -11,6 +11,7 @@ from model.compiler.operators.lstm import Cell
 from model.compiler.operators.matmul import Product
 from model.compiler.operators.pairwise import Pairwise
 from model.compiler.operators.rearrange import Movement
+from model.compiler.operators.resize import Bilinear
 
 
 def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[Call]]) -> list[Call] | None:
@@ -23,6 +24,8 @@ def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[C
             return lstm.cell(layer)
         case Pairwise():
             return pairwise.pair(layer)
+        case Bilinear() if layer.output.is_int8:
+            return resize.bilinear(layer)
         case Product() if layer.output.is_int8:
             return product.multiply(layer)
         case Convolution() if layer.input.is_int8 and not layer.output.is_int8:

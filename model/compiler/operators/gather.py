@@ -125,14 +125,15 @@ def read_mirror_pad(node: Node) -> Tensor:
 
 
 def _tiled(node: Node, source: Tensor, repeats: Sequence[int]) -> Tensor:
-    loops = [
-        loop
-        for count, length, stride in zip(repeats, source.shape, strides_of(source), strict=True)
-        for loop in ((count, 0), (length, stride))
-    ]
-    output = node.output([count * length for count, length in zip(repeats, source.shape, strict=True)])
-    shape, strides = zip(*[loop for loop in loops if loop[0] > 1] or [(1, 0)], strict=True)
-    return relabelled(node, gathered(node, source, 0, shape, strides).reshaped(*output.shape))
+    """An axis at a time, from the last."""
+    for axis, count in reversed(list(enumerate(repeats))):
+        shape = node.output(
+            [*source.shape[:axis], count * source.shape[axis], *source.shape[axis + 1 :]]
+        ).shape
+        rows = source.reshaped(math.prod(shape[:axis]), -1)
+        loops = (rows.shape[0], count, rows.shape[1]), (rows.row_bytes, 0, rows.dtype.itemsize)
+        source = gathered(node, rows, 0, *loops).reshaped(*shape)
+    return relabelled(node, source)
 
 
 @reads("TILE")

@@ -38,19 +38,21 @@ static inline int32_t softmax_exponential(const softmax_s8_layer *layer, int32_t
 }
 
 static inline void softmax_s8(const softmax_s8_layer *layer, const int8_t *input, int8_t *output) {
-    const int32_t classes = layer->classes;
-    for (int32_t row = 0; row < layer->rows; row++, input += classes) {
-        const int32_t top = softmax_top(input, classes, 1);
+    const softmax_s8_layer how = *layer;
+    for (int32_t row = 0; row < how.rows; row++, input += how.classes) {
+        const int32_t top = softmax_top(input, how.classes, 1);
         uint32_t sum = 0; /* Q12.19. From 512 on, every share rounds to 0. */
-        for (int32_t i = 0; i < classes && sum < 512U << 19; i++) {
-            sum += (uint32_t)shift_right(softmax_exponential(layer, top - input[i]), 12);
+        for (int32_t i = 0; i < how.classes && sum < 512U << 19; i++) {
+            sum += ((uint32_t)softmax_exponential(&how, top - input[i]) + (1U << 11)) >> 12;
         }
-        int32_t bits = 35;
-        for (; sum < 1U << 31; sum <<= 1) bits--;
-        const int32_t inverse = reciprocal(sum);
-        for (int32_t i = 0; i < classes; i++) {
-            const int32_t share = high_product(inverse, softmax_exponential(layer, top - input[i]));
-            *output++ = (int8_t)(clamp(bits > 31 ? 0 : shift_right(share, bits), 0, 255) - 128);
+        int32_t bits = 31, inverse = 0; /* a share has this many bits more than the output */
+        if (sum < 512U << 19) {
+            for (sum <<= 4; sum < 1U << 31; sum <<= 1) bits--;
+            inverse = reciprocal(sum);
+        }
+        for (int32_t i = 0; i < how.classes; i++) {
+            const int32_t share = high_product(inverse, softmax_exponential(&how, top - input[i]));
+            *output++ = (int8_t)saturate((((share >> (bits - 1)) + 1) >> 1) - 128, 1);
         }
     }
 }
