@@ -37,7 +37,7 @@ def exp_of_negative(values: Array, fraction_bits: int, bits: int = 31) -> Array:
         return high_product(a, b, bits)
 
     def fixed(value: float) -> int:
-        return round(value * 2**bits)
+        return round(value * (1 << bits))
 
     quarter, almost_one = 1 << (fraction_bits - 2), 2**bits - 1
     within_quarter = (values & (quarter - 1)) - quarter
@@ -49,7 +49,7 @@ def exp_of_negative(values: Array, fraction_bits: int, bits: int = 31) -> Array:
     for power in range(-2, 5):
         has_bit = (within_quarter - values) & (1 << (fraction_bits + power))
         result = np.where(has_bit, times(result, fixed(math.exp(-(2.0**power)))), result)
-    return np.where(values == 0, almost_one, result)
+    return np.asarray(np.where(values == 0, almost_one, result))
 
 
 def reciprocal(halves: Array, bits: int = 31) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -47,8 +48,8 @@ class RareGraph(RandomGraph, Recurrent):
             self.some_gather,
             self.some_blocks,
             self.some_mirror,
-            lambda source: self.some_resize("RESIZE_BILINEAR", source),
-            lambda source: self.some_resize("RESIZE_NEAREST_NEIGHBOR", source),
+            partial(self.some_resize, "RESIZE_BILINEAR"),
+            partial(self.some_resize, "RESIZE_NEAREST_NEIGHBOR"),
             self.some_delay,
             self.some_loop,
         ]
@@ -57,8 +58,8 @@ class RareGraph(RandomGraph, Recurrent):
             functions += ["HARD_SWISH", "ELU", "SQRT", "NEG", "RELU_0_TO_1", *["SQUARE"] * self.is_float]
             pairs += ["SQUARED_DIFFERENCE"]
             steps += [self.some_selection, self.some_lstm, self.some_normalization, self.some_log_softmax]
-        steps += [lambda source, name=name: self.function(name, source) for name in functions]  # type: ignore[misc]
-        return steps + [lambda source, name=name: self.some_pair(name, source) for name in pairs]  # type: ignore[misc]
+        steps += [partial(self.function, name) for name in functions]
+        return steps + [partial(self.some_pair, name) for name in pairs]
 
     def positive(self, source: Ref) -> Ref:
         """At least an eighth of the usual spread."""
@@ -186,7 +187,9 @@ class RareGraph(RandomGraph, Recurrent):
                 "BROADCAST_TO", [mean, self.constant(source.shape)], self.like(source, source.shape)
             )
         return self.operator(
-            "TILE", [source, self.constant(repeats)], self.like(source, np.multiply(repeats, source.shape))
+            "TILE",
+            [source, self.constant(repeats)],
+            self.like(source, np.multiply(repeats, source.shape).tolist()),
         )
 
     def some_gather(self, source: Ref) -> Ref:

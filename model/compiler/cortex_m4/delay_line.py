@@ -70,7 +70,7 @@ def convolve(layer: Depthwise) -> list[Call]:
         with straight(asm) as block:
             for channel, total in enumerate(list(map(block.given, sums))):
                 constants = rescale.constants(block, record, words.shape[1] + channel * rescale.record_bytes)
-                block.store(*rescale.emit(block, [total], constants), output, channel, "strb")
+                block.store(rescale.emit(block, [total], constants)[0], output, channel, "strb")
     return [
         Call(asm.routine(), (layer.input, layer.output, records)),
         *clamp(layer.output, layer.low, layer.high),

@@ -141,8 +141,8 @@ def add_binary(node: Node, kind: type[Binary], activation: int = 0, **fields: An
     tensors = [t.reshaped(*(1,) * (rank - len(t.shape)), *t.shape) for t in (*node.inputs, output)]
     first, second, result = (t.reshaped(*t.shape[leading_ones(*tensors) :]) for t in tensors)
     low, high = node.limits(activation)
-    fields = {"operation": node.origin.operator, "low": low, "high": high} | fields
-    layer = kind(origin=node.origin, inputs=(first, second), output=result, **fields)
+    fields.setdefault("operation", node.origin.operator)
+    layer = kind(origin=node.origin, inputs=(first, second), output=result, low=low, high=high, **fields)
     if len(layer.loops()) > MAX_LOOPS:
         node.refuse(f"it broadcasts over more than {MAX_LOOPS} axes")
     node.add(layer)

@@ -55,7 +55,8 @@ def quotients(fraction_bits: int) -> Quotients:
     exponentials = exp_of_negative(-np.arange(1 << 16), fraction_bits, 15)
     values = reciprocal((exponentials + (1 << 15)) >> 1, 15) - (1 << 13)
     values[0] = 0
-    length = min(np.flatnonzero(values != values[-1])[-1] + 2, len(values))
+    # Only the gates' table is read at twice an int16.
+    length = np.flatnonzero(values != values[-1])[-1] + 2 if fraction_bits == GATE_BITS else (1 << 15) + 1
     segments = values.reshape(-1, 1 << SEGMENT_BITS)
     bases = segments.min(axis=1, keepdims=True)
     offsets = (segments - bases).ravel()[:length]
@@ -77,7 +78,7 @@ class Cell(Layer):
 
     @property
     def limits(self) -> tuple[int, int]:
-        most = int(min(np.float32(self.clip) / np.float32(self.inputs[2].scale), 32767))
+        most = int(min(self.clip / self.inputs[2].scale, 32767))
         return (-most, most) if most > 0 else (-32768, 32767)
 
     @property

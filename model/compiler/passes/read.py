@@ -94,7 +94,11 @@ class _Subgraph:
             _indices(self.entry.OutputsAsNumpy()),
         )
         self.operators = [self._operator(index) for index in range(self.entry.OperatorsLength())]
-        self.declared, self.scales, self.stored = map(cache, (self._declared, self._scales, self._stored))
+        self.declared, self.scales, self.stored = (
+            cache(self._declared),
+            cache(self._scales),
+            cache(self._stored),
+        )
 
     def check_fixed(self, index: int) -> None:
         """A length that was left open is stored as 1, which is what the user wants only for the batch."""
