@@ -1,4 +1,4 @@
-"""What a bundle ships for its learner to measure against: examples of its labels, and everyday sounds."""
+"""What a bundle ships for its learner: examples of its labels, and a calibration."""
 
 from typing import Annotated, Literal, Self
 
@@ -11,9 +11,17 @@ from model.embedding_id import embedding_id
 from model.errors import EarmarkError
 
 MOST_REFERENCES = 1024
-"""They take a byte of flash for each value, and the listener compares some of them with every step."""
+"""They take a byte of flash for each value."""
 
 Directions = NDArray[np.int8]
+
+
+class Calibration(Strict):
+    chance: Annotated[float, Field(ge=0, le=0.9)]
+    """The cosine that sounds of different labels seldom pass. The learner's distances follow from it."""
+    lag_steps: Annotated[int, Field(ge=0)]
+    held_steps: Annotated[int, Field(ge=1)]
+    """A short sound fills the embedding `lag_steps` after its own step, for this many."""
 
 
 class References(Strict):
@@ -23,11 +31,9 @@ class References(Strict):
 
     format_version: Literal[1] = 1
     embedding_id: bytes
-    embedding_steps: Annotated[int, Field(ge=1)]
-    """For how many steps a sound stays in the embedding."""
+    calibration: Calibration
     examples: dict[str, bytes]
     """By label. Those of a label that the bundle lacks are passed over."""
-    everyday: bytes
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self | None:
@@ -42,8 +48,8 @@ class References(Strict):
         return references
 
     def groups(self, bundle: Bundle, size: int) -> list[Directions]:
-        """The examples of each of the bundle's labels, and then the everyday sounds."""
-        groups = [*(self.examples.get(label, b"") for label in bundle.settings.labels), self.everyday]
+        """The examples of each of the bundle's labels."""
+        groups = [self.examples.get(label, b"") for label in bundle.settings.labels]
         if any(len(group) % size for group in groups) or sum(map(len, groups)) > MOST_REFERENCES * size:
             raise _unusable(bundle, f"it must hold up to {MOST_REFERENCES} rows of {size} values")
         return [np.frombuffer(group, np.int8).reshape(-1, size) for group in groups]

@@ -56,7 +56,7 @@ uint32_t board_microphone_position(void);
 
 /* The pages at the end of flash that no program uses, by offset from their start. */
 #define BOARD_PAGE_BYTES 2048
-#define BOARD_STORE_PAGES 40
+#define BOARD_STORE_PAGES 52
 
 /* False if the word fails its error check, as after a power cut while it was written or erased. */
 bool board_flash_read(uint32_t offset, uint64_t *word);

@@ -34,7 +34,7 @@ static bool needs_embedding(const earmark_listener *listener) {
 }
 
 static void decide_with_learner(earmark_listener *listener, bool silent) {
-    float embedding[EARMARK_DIRECTION_SIZE] = {0};
+    float embedding[EARMARK_PADDED_SIZE];
     if (!silent) earmark_window_embedding(&listener->window, embedding);
     earmark_pipeline_step(listener->learner, &listener->detector, &listener->step, silent ? NULL : embedding,
                           &listener->latest);
@@ -43,6 +43,7 @@ static void decide_with_learner(earmark_listener *listener, bool silent) {
 static earmark_status push(earmark_listener *listener, const float *frame, float level_db,
                            const earmark_answer **answer) {
     if (EARMARK_PITCHES) earmark_rhythm_hear(&listener->rhythm, frame, level_db);
+    if (EARMARK_TONES_SIZE && has_learner(listener)) earmark_tones_hear(&listener->learner->tones, frame);
     /* A network that rests keeps the silence that it last heard, which primes it for the next sound. */
     const bool silent = earmark_detector_foresees_silence(&listener->detector, listener->step.peak_db);
     listener->window.resting = silent;

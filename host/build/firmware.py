@@ -45,6 +45,7 @@ LISTENER = (
             "pipeline",
             "rbf",
             "sounds",
+            "tones",
             "tutor",
         )
     ),

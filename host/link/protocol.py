@@ -39,7 +39,7 @@ KEPT_EMBEDDINGS = 16
 NO_SLOT = 255
 # The store keeps what was taught under this many models, in this many bytes all told.
 TAUGHT_MODELS = 4
-TAUGHT_BYTES = 38 * 1024
+TAUGHT_BYTES = 50 * 1024
 TAUGHT_THRESHOLD = 0.5
 MAX_EMBEDDING = 256
 # The label of a logged event whose sound has since been forgotten.

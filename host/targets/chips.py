@@ -31,7 +31,7 @@ class ChipType:
         return FLASH_ADDRESS + self.program_bytes
 
 
-STM32L496 = ChipType("STM32L496", CORTEX_M4, 1024 * KIB, 320 * KIB, 80 * MHZ, 4, store_bytes=80 * KIB)
+STM32L496 = ChipType("STM32L496", CORTEX_M4, 1024 * KIB, 320 * KIB, 80 * MHZ, 4, store_bytes=104 * KIB)
 
 FAMILIES = {
     "stm32": STM32L496,

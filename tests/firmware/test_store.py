@@ -17,7 +17,7 @@ from host.link.protocol import Message, Status, StorePart
 from host.virtual.flash import PowerCut, StorePages
 from host.virtual.port import VirtualPort
 
-AREA_BYTES = 40 * 1024
+AREA_BYTES = 52 * 1024
 FIXTURES = Path(__file__).with_name("fixtures")
 FIRST_STORE = gzip.decompress((FIXTURES / "store-1.bin.gz").read_bytes()).rjust(2 * AREA_BYTES, b"\xff")
 
@@ -102,18 +102,18 @@ def test_cuts_one_after_another_lose_nothing(port):
 def test_pages_wear_evenly(port):
     link = power_up(port, StorePages())
     for seed in range(100):
-        write_value(link, 1, blob(2200, seed))
+        write_value(link, 1, blob(2850, seed))
     assert (min(port.chip.store.erases), max(port.chip.store.erases)) == (3, 3)
-    assert read_value(power_up(port), 1) == blob(2200, 99)
+    assert read_value(power_up(port), 1) == blob(2850, 99)
 
 
 def test_a_value_with_no_room_is_refused_and_nothing_changes(port):
     link = power_up(port, StorePages())
-    write_value(link, 1, blob(22_000))
+    write_value(link, 1, blob(28_000))
     with pytest.raises(Refused) as refusal:
-        write_value(link, 2, blob(22_000))
+        write_value(link, 2, blob(28_000))
     assert refusal.value.status == Status.STORE_FULL
-    assert read_all(link) == {1: blob(22_000)}
+    assert read_all(link) == {1: blob(28_000)}
 
 
 def test_a_write_that_the_host_abandons_changes_nothing(port):
@@ -161,7 +161,7 @@ def test_a_store_of_version_1_outlasts_a_power_cut_in_its_move_to_the_larger_are
     write_value(power_up(port, StorePages(FIRST_STORE)), 2, large)
     operations = port.chip.store.operations
     assert read_all(power_up(port)) == before | {2: large}
-    for cut in (0, 19, 20, 500, operations - 3, operations - 2, operations - 1):
+    for cut in (0, 25, 26, 500, operations - 3, operations - 2, operations - 1):
         link = power_up(port, StorePages(FIRST_STORE))
         port.chip.store.cut_after(cut, cut)
         with pytest.raises(PowerCut):

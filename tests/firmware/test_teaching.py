@@ -126,7 +126,7 @@ def test_a_power_cut_leaves_all_of_the_old_sounds_or_all_of_the_new(board, notes
     if change != "forget the last":
         teach(board, "buzzer", BUZZER)
     if change == "teach into a full area":
-        for value in (bytes(38_928), b""):
+        for value in (bytes(51_216), b""):
             write_value(board.link, 8, value)
     start, before = bytes(port.chip.store.data), read_memory(board.link)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from host.build.firmware import FIRMWARE, INCLUDES, pc_sources
 from host.build.generated import embedding_size
+from host.build.references import direction_size
 from host.build.toolchain import WARNINGS, run_compiler
 from host.device.memory import Memory, TaughtSound
 from host.link import messages
@@ -50,7 +51,7 @@ def _when_taught(bundle: Bundle, *requests: tuple[Message, bytes]) -> tuple[tupl
 
 
 def _whole_memory(bundle: Bundle) -> bytes:
-    size, random = (embedding_size(bundle) + 3) // 4 * 4, np.random.default_rng(0)
+    size, random = direction_size(bundle, embedding_size(bundle)), np.random.default_rng(0)
     sounds = {
         slot: TaughtSound(kind.name, kind, examples={random.bytes(size): 100 for _ in range(2)})
         for slot, kind in enumerate(list(TaughtKind)[1:])
@@ -67,7 +68,7 @@ def valid_requests(bundle: Bundle) -> list[tuple[Message, bytes]]:
     window = random.uniform(-40, 1, (settings.window_frames, settings.front_end.bands)).astype("<f4")
     config = bytes(Config(1, b"name")) + bytes(LabelConfig(messages.label_id(settings.labels[0]), 0.1, 0))
     word = bytes(ctypes.c_uint32(0))
-    embedding = embedding_id(bundle) + random.bytes((embedding_size(bundle) + 3) // 4 * 4)
+    embedding = embedding_id(bundle) + random.bytes(direction_size(bundle, embedding_size(bundle)))
     return [
         (Message.JOIN_WRITES, bytes(ctypes.c_uint32(1 << StoreKey.CONFIG))),
         (Message.WRITE_STORE, bytes(StorePart(StoreKey.CONFIG, len(config), 0)) + config),

@@ -1,7 +1,7 @@
 /* STM32L496xG: 1 MiB of flash, and SRAM1 followed by SRAM2's alias. */
 MEMORY {
-    FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 1024K - 80K
-    STORE (r) : ORIGIN = 0x08000000 + 1024K - 80K, LENGTH = 80K /* kept free for what users store */
+    FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 1024K - 104K
+    STORE (r) : ORIGIN = 0x08000000 + 1024K - 104K, LENGTH = 104K /* kept free for what users store */
     RAM (rw) : ORIGIN = 0x20000000, LENGTH = 320K
 }
 ENTRY(start_handler)

@@ -2,9 +2,15 @@
 
 #include "maths.h"
 #include "rbf.h"
+#include "tones.h"
 
-/* A reach is the cosine at which a sound is as likely as not. These are tuned on the whitened embedding
- * that `earmark train` makes. */
+/* A reach is the cosine at which a sound is as likely as not. A sound that has risen clear of the background
+ * reaches further than one that has not. */
+#define CLEAR_REACH EARMARK_ABOVE_CHANCE(0.39f)
+#define UNRISEN_REACH EARMARK_ABOVE_CHANCE(0.85f)
+#define STEADY_REACH EARMARK_ABOVE_CHANCE(0.77f)
+
+/* For a bundle with no calibration. These suit the whitened embedding of `esc10`'s recipe. */
 #define WIDEST_REACH 0.38f
 #define RISEN_REACH 0.48f /* far enough for a doorbell in another room */
 #define CONTESTED_REACH 0.76f
@@ -43,11 +49,21 @@ static float tighten(float reach, const earmark_taught_sound *sound, const float
     return tighter;
 }
 
-/* How likely a sound is, were it the only one taught. Examples that differ widely stand for a broad class,
+/* How likely a sound is, were it the only one taught. */
+static float calibrated_presence(const earmark_sounds *known, float risen, int slot, float output) {
+    const float reach = earmark_min(between(UNRISEN_REACH, CLEAR_REACH, risen), STEADY_REACH);
+    const float ratio =
+        output / earmark_gaussian(between(reach, EARMARK_TONE_REACH, earmark_rbf_tonality(known, slot)));
+    const float odds = ratio * ratio * (ratio * ratio);
+    return odds / (1 + odds);
+}
+
+/* The same with no calibration. Examples that differ widely stand for a broad class,
  * which has to reach further than one doorbell. So may any sound that rises out of the background, since
  * speech and music seldom do. */
 static float presence(const earmark_sounds *known, float risen, int slot, float output,
                       const float *probabilities) {
+    if (EARMARK_CALIBRATED) return calibrated_presence(known, risen, slot, output);
     const float wanted = 1.15f * earmark_rbf_agreement(known, slot) - 0.395f;
     const float steady = earmark_max(WIDEST_REACH, earmark_min(EARMARK_ALIKE, wanted));
     const float reach =

@@ -5,11 +5,13 @@
 #include "maths.h"
 #include "rbf.h"
 #include "references.h"
+#include "tones.h"
 
 enum { NO_TRACK = EARMARK_TRACKS };
-#define FAINT 0.01f        /* a probability that is not worth correcting */
-#define GUARDED_REACH 0.4f /* a cosine. Without real examples to bound it, a correction reaches less far */
-#define SAME_EVENT 0.9f    /* a cosine, above which one lesson's false events need only one correction */
+#define FAINT 0.01f /* a probability that is not worth correcting */
+/* The least cosine that a correction reaches to, where real examples bound it. Without them it is ALIKE. */
+#define GUARDED_REACH (EARMARK_CALIBRATED ? EARMARK_ABOVE_CHANCE(0.07f) : EARMARK_ALIKE)
+#define SAME_EVENT 0.9f /* a cosine, above which one lesson's false events need only one correction */
 
 static const earmark_example *correction(const earmark_sounds *known, uint32_t index) {
     return &known->memory.examples[known->memory.head.examples + index];
@@ -58,11 +60,19 @@ static float bound(const earmark_sounds *known, int track, earmark_unit_vector h
                    end = track < EARMARK_LABELS ? earmark_reference_starts[track + 1] : 0;
     float nearest = first < end ? GUARDED_REACH : EARMARK_ALIKE;
     for (uint32_t i = first; i < end; i++)
-        nearest = earmark_max(nearest, earmark_cosine(heard, earmark_unit_of(&earmark_references[i])));
+        nearest = earmark_max(nearest, earmark_reference_cosine(heard, &earmark_references[i]));
     for (uint32_t i = 0; i < known->memory.head.examples; i++)
         if (earmark_sounds_track(known, known->memory.examples[i].slot) == track)
             nearest = earmark_max(nearest, earmark_cosine(heard, earmark_rbf_centre(known, i)));
     return nearest;
+}
+
+/* A correction of a beep says nothing about a beep of another pitch. */
+static bool has_other_pitch(const earmark_example *row, earmark_unit_vector heard) {
+    if (earmark_tones_cosine(&row->centre, heard.direction) >= EARMARK_TONE_REACH) return false;
+    float values[EARMARK_DIRECTION_SIZE] = {0};
+    earmark_accumulate(values, earmark_normalise(&row->centre), 1);
+    return earmark_tones_tonality(values + EARMARK_PADDED_SIZE) > 0;
 }
 
 void earmark_corrections_apply(const earmark_sounds *known, earmark_unit_vector heard,
@@ -71,7 +81,7 @@ void earmark_corrections_apply(const earmark_sounds *known, earmark_unit_vector 
     for (uint32_t i = 0; i < known->memory.head.corrections; i++) {
         const earmark_example *row = correction(known, i);
         const int track = track_of(known, earmark_target(row));
-        if (track == NO_TRACK || probabilities[track] < FAINT) continue;
+        if (track == NO_TRACK || probabilities[track] < FAINT || has_other_pitch(row, heard)) continue;
         nearest[track] = earmark_max(nearest[track], earmark_cosine(heard, earmark_normalise(&row->centre)));
     }
     for (int track = 0; track < EARMARK_TRACKS; track++) {

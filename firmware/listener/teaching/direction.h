@@ -7,7 +7,10 @@
 #include "earmark_model.h"
 
 /* Padded with zeros to whole words, and to one word for a model that has no embedding. */
-#define EARMARK_DIRECTION_SIZE (EARMARK_EMBEDDING_SIZE ? (EARMARK_EMBEDDING_SIZE + 3) / 4 * 4 : 4)
+#define EARMARK_PADDED_SIZE (EARMARK_EMBEDDING_SIZE ? (EARMARK_EMBEDDING_SIZE + 3) / 4 * 4 : 4)
+/* Any tones follow the embedding, as a direction of their own. tones.h says what they are. */
+#define EARMARK_TONES_SIZE (EARMARK_EMBEDDING_SIZE ? EARMARK_TONE_BANDS : 0)
+#define EARMARK_DIRECTION_SIZE (EARMARK_PADDED_SIZE + EARMARK_TONES_SIZE)
 
 typedef struct {
     _Alignas(4) int8_t values[EARMARK_DIRECTION_SIZE];
@@ -25,6 +28,12 @@ typedef struct {
     float scale;
 } earmark_quantised;
 
+/* An embedding alone, as a bundle ships it. */
+typedef struct {
+    _Alignas(4) int8_t values[EARMARK_PADDED_SIZE];
+    float scale;
+} earmark_reference;
+
 static inline earmark_unit_vector earmark_unit_of(const earmark_quantised *vector) {
     return (earmark_unit_vector){&vector->direction, vector->scale};
 }
@@ -35,7 +44,12 @@ void earmark_quantise(const float values[EARMARK_DIRECTION_SIZE], earmark_quanti
 /* The scale is 0 if every value is. */
 earmark_unit_vector earmark_normalise(const earmark_direction *direction);
 
+/* Between their embeddings. */
 float earmark_cosine(earmark_unit_vector a, earmark_unit_vector b);
+float earmark_reference_cosine(earmark_unit_vector a, const earmark_reference *b);
+
+/* Between their tones. It is 1 for a model that keeps none. */
+float earmark_tones_cosine(const earmark_direction *a, const earmark_direction *b);
 
 void earmark_accumulate(float sum[EARMARK_DIRECTION_SIZE], earmark_unit_vector vector, float weight);
 

@@ -16,7 +16,7 @@ void earmark_impressions_next_stream(earmark_impressions *state) {
 
 void earmark_impressions_foreground(earmark_impressions *state, earmark_unit_vector heard, float level_db,
                                     earmark_quantised *foreground) {
-    const float height_db = earmark_min(level_db, 0) - EARMARK_NO_SOUND_DB;
+    const float height_db = earmark_clamp(level_db, EARMARK_NO_SOUND_DB, 0) - EARMARK_NO_SOUND_DB;
     if (state->room_db <= 0) state->room_db = height_db;
     const float risen = earmark_clamp((height_db - state->room_db) / RISEN_DB, 0, 1);
     float sum[EARMARK_DIRECTION_SIZE] = {0};
@@ -25,6 +25,8 @@ void earmark_impressions_foreground(earmark_impressions *state, earmark_unit_vec
     earmark_accumulate(sum, heard, 1);
     earmark_accumulate(sum, room, -ROOM_SHARE * risen * earmark_max(0, earmark_cosine(heard, room)));
     earmark_quantise(sum, foreground);
+    memcpy(foreground->direction.values + EARMARK_PADDED_SIZE, heard.direction->values + EARMARK_PADDED_SIZE,
+           EARMARK_TONES_SIZE);
 
     const float rate = ROOM_RATE * (1 - risen);
     for (int i = 0; i < EARMARK_DIRECTION_SIZE; i++) state->room[i] *= 1 - rate;

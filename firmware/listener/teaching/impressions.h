@@ -26,7 +26,7 @@ typedef struct {
 
 void earmark_impressions_next_stream(earmark_impressions *state);
 
-/* Takes the room out of a step that rises above it, and follows the room. `level_db` is the step's peak. */
+/* Takes the room out of a step that rises above it, and follows the room. `level_db` is the embedding's. */
 void earmark_impressions_foreground(earmark_impressions *state, earmark_unit_vector heard, float level_db,
                                     earmark_quantised *foreground);
 

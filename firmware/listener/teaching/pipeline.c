@@ -4,11 +4,16 @@
 
 #include "maths.h"
 
-/* The peak of the steps that the embedding is made of, the last of which the detector has yet to take. */
+/* The level of the step that came so many before this one, which the detector has yet to take. */
+static float earlier_db(const earmark_detector *detector, const earmark_step *step, int age) {
+    return age ? detector->levels_db[EARMARK_WINDOW_STEPS - age] : step->peak_db;
+}
+
+/* The peak of the steps that fill the embedding now. */
 static float embedding_db(const earmark_detector *detector, const earmark_step *step) {
-    float peak_db = step->peak_db;
-    for (int age = 1; age < EARMARK_EMBEDDING_STEPS; age++)
-        peak_db = earmark_max(peak_db, detector->levels_db[EARMARK_WINDOW_STEPS - age]);
+    float peak_db = EARMARK_NO_SOUND_DB;
+    for (int age = EARMARK_EMBEDDING_LAG; age < EARMARK_EMBEDDING_LAG + EARMARK_EMBEDDING_STEPS; age++)
+        peak_db = earmark_max(peak_db, earlier_db(detector, step, age));
     return peak_db;
 }
 
@@ -30,6 +35,7 @@ void earmark_pipeline_next_stream(earmark_learner *learner, const earmark_detect
     for (int track = 0; track < EARMARK_TRACKS; track++)
         earmark_impressions_forget(&learner->impressions, detector, track);
     earmark_impressions_next_stream(&learner->impressions);
+    memset(&learner->tones, 0, sizeof learner->tones);
     earmark_claims_next_stream(&learner->claims);
     earmark_tutor_next_stream(&learner->tutor);
 }
@@ -52,14 +58,17 @@ static void mark_rivals(const earmark_sounds *known, earmark_detector *detector)
 }
 
 void earmark_pipeline_step(earmark_learner *learner, earmark_detector *detector, const earmark_step *step,
-                           const float embedding[EARMARK_DIRECTION_SIZE], earmark_answer *answer) {
-    const float level_db = embedding_db(detector, step);
-    float untaught[EARMARK_LABELS];
+                           const float *embedding, earmark_answer *answer) {
+    const float level_db = embedding_db(detector, step),
+                step_db = earlier_db(detector, step, EARMARK_EMBEDDING_LAG);
+    float untaught[EARMARK_LABELS], values[EARMARK_DIRECTION_SIZE] = {0};
     earmark_quantised whole, foreground;
     earmark_unit_vector heard;
     memcpy(untaught, answer->probabilities, sizeof untaught);
+    if (EARMARK_TONES_SIZE) earmark_tones_step(&learner->tones, values + EARMARK_PADDED_SIZE);
     if (embedding) {
-        earmark_quantise(embedding, &whole);
+        memcpy(values, embedding, EARMARK_EMBEDDING_SIZE * sizeof *values);
+        earmark_quantise(values, &whole);
         heard = earmark_unit_of(&whole);
         earmark_impressions_foreground(&learner->impressions, heard, level_db, &foreground);
         if (learner->known.memory.head.examples)
@@ -76,6 +85,7 @@ void earmark_pipeline_step(earmark_learner *learner, earmark_detector *detector,
         complain(learner, track);
         earmark_impressions_forget(&learner->impressions, detector, track);
     }
+    const bool is_sound = embedding && level_db >= detector->settings.tuning.silence_db;
     if (learner->tutor.active)
-        earmark_tutor_hear(&learner->tutor, embedding ? &heard : NULL, untaught, level_db, step->peak_db);
+        earmark_tutor_hear(&learner->tutor, is_sound ? &heard : NULL, untaught, level_db, step_db);
 }

@@ -4,12 +4,14 @@
 
 #include "claims.h"
 #include "impressions.h"
+#include "tones.h"
 #include "tutor.h"
 
 /* All that one listener needs to be taught. It starts as all zeros. */
 typedef struct {
     earmark_claims claims;
     earmark_impressions impressions;
+    earmark_tones tones;
     earmark_tutor tutor;
     earmark_sounds known;
 } earmark_learner;
@@ -22,6 +24,6 @@ void earmark_pipeline_settle(earmark_learner *learner);
 
 /* In place of earmark_detector_step. `embedding` is the network's, or NULL in silence. */
 void earmark_pipeline_step(earmark_learner *learner, earmark_detector *detector, const earmark_step *step,
-                           const float embedding[EARMARK_DIRECTION_SIZE], earmark_answer *answer);
+                           const float *embedding, earmark_answer *answer);
 
 #endif

@@ -1,5 +1,11 @@
 #include "rbf.h"
 
+#include "maths.h"
+#include "tones.h"
+
+#define TONES_SHARE 0.8f        /* in the outputs of a sound whose pitches count in full */
+#define COSINE_PER_DB 0.115129f /* ln 10 / 20 */
+
 /* Halving a Gaussian's sigma does this to it. */
 static float fourth_power(float x) { return x * x * (x * x); }
 
@@ -8,6 +14,10 @@ float earmark_gaussian(float cosine) {
     const float x = (cosine - 1) * 0.125f;
     const float root = 1 + x * (1 + x * (1 / 2.0f + x * (1 / 6.0f + x * (1 / 24.0f + x * (1 / 120.0f)))));
     return fourth_power(fourth_power(root));
+}
+
+float earmark_rbf_cosine(float output) {
+    return 1 + COSINE_PER_DB * earmark_decibels(earmark_max(output, 0.01f));
 }
 
 earmark_unit_vector earmark_rbf_centre(const earmark_sounds *known, uint32_t example) {
@@ -24,7 +34,9 @@ void earmark_rbf_move(earmark_sounds *known, uint32_t from, uint32_t to) {
 
 float earmark_rbf_agreement(const earmark_sounds *known, int slot) { return known->shapes[slot].agreement; }
 
-/* Corrections have nothing in common, so each of their examples stands alone. */
+float earmark_rbf_tonality(const earmark_sounds *known, int slot) { return known->shapes[slot].tonality; }
+
+/* Version 1's corrections have nothing in common, so each of their examples stands alone. */
 static bool has_mean(const earmark_sounds *known, int slot) {
     const uint8_t kind = known->memory.sounds[slot].kind;
     return kind == EARMARK_TAUGHT_KIND_NEW || kind == EARMARK_TAUGHT_KIND_BUILT_IN;
@@ -50,14 +62,17 @@ static void fit_coarse_layer(earmark_sounds *known, int slot, const members *own
     for (uint32_t i = 0; i < own->count; i++) {
         const uint32_t example = own->examples[i];
         earmark_accumulate(sum, earmark_rbf_centre(known, example), known->memory.examples[example].weight);
+        total += (float)known->memory.examples[example].weight;
     }
+    for (int i = EARMARK_PADDED_SIZE; i < EARMARK_DIRECTION_SIZE; i++)
+        sum[i] = i == EARMARK_PADDED_SIZE ? 0 : sum[i] / total;
+    known->shapes[slot].tonality = TONES_SHARE * earmark_tones_tonality(sum + EARMARK_PADDED_SIZE);
     earmark_quantise(sum, &known->shapes[slot].mean);
     for (uint32_t i = 0; i < own->count; i++) {
         const float weight = known->memory.examples[own->examples[i]].weight;
         const float cosine = cosine_to_mean(known, own->examples[i], slot);
         residuals[i] = 1 - earmark_gaussian(cosine);
         agreement += weight * cosine;
-        total += weight;
     }
     known->shapes[slot].agreement = agreement / total;
 }
@@ -126,7 +141,7 @@ static void contrast(earmark_sounds *known, int slot) {
     float sum[EARMARK_DIRECTION_SIZE] = {0}, along = 0, square = 1e-9f;
     for (int sound = 0; sound < EARMARK_TAUGHT_SOUNDS; sound++)
         if (has_mean(known, sound)) along += add_scatter(known, sum, sound, slot);
-    for (int i = 0; i < EARMARK_DIRECTION_SIZE; i++) square += sum[i] * sum[i];
+    for (int i = 0; i < EARMARK_PADDED_SIZE; i++) square += sum[i] * sum[i];
     const float step = -along / (square + along);
     for (int i = 0; i < EARMARK_DIRECTION_SIZE; i++) sum[i] *= step;
     earmark_accumulate(sum, earmark_unit_of(&known->shapes[slot].mean), 1);
@@ -136,6 +151,10 @@ static void contrast(earmark_sounds *known, int slot) {
 void earmark_rbf_contrast(earmark_sounds *known) {
     for (int slot = 0; slot < EARMARK_TAUGHT_SOUNDS; slot++)
         if (has_mean(known, slot)) contrast(known, slot);
+}
+
+static float with_tones(float output, float tones_cosine, float share) {
+    return earmark_gaussian((1 - share) * earmark_rbf_cosine(output) + share * tones_cosine);
 }
 
 void earmark_rbf_evaluate(const earmark_sounds *known, earmark_unit_vector heard,
@@ -160,5 +179,10 @@ void earmark_rbf_evaluate(const earmark_sounds *known, earmark_unit_vector heard
             earmark_gaussian(earmark_cosine(heard, earmark_unit_of(&known->shapes[slot].mean)));
         outputs[slot].contested +=
             earmark_gaussian(earmark_cosine(heard, earmark_unit_of(&known->shapes[slot].contrast)));
+        const float share = known->shapes[slot].tonality;
+        if (share <= 0) continue;
+        const float tones = earmark_tones_cosine(heard.direction, &known->shapes[slot].mean.direction);
+        outputs[slot] = (earmark_rbf_output){with_tones(outputs[slot].alone, tones, share),
+                                             with_tones(outputs[slot].contested, tones, share)};
     }
 }

@@ -15,6 +15,9 @@ typedef struct {
 /* exp(-d^2 / sigma^2) with sigma 1, for unit vectors at d^2 = 2 - 2 cosine. */
 float earmark_gaussian(float cosine);
 
+/* The cosine at which earmark_gaussian gives this output. */
+float earmark_rbf_cosine(float output);
+
 /* Puts a unit on an example that is new, or moves it with one that has moved. */
 void earmark_rbf_place(earmark_sounds *known, uint32_t example);
 void earmark_rbf_move(earmark_sounds *known, uint32_t from, uint32_t to);
@@ -27,6 +30,9 @@ void earmark_rbf_contrast(earmark_sounds *known);
 
 /* The mean cosine between a sound's examples and their mean. */
 float earmark_rbf_agreement(const earmark_sounds *known, int slot);
+
+/* The share that a sound's pitches have in its outputs: 0 unless its examples have the same ones. */
+float earmark_rbf_tonality(const earmark_sounds *known, int slot);
 
 void earmark_rbf_evaluate(const earmark_sounds *known, earmark_unit_vector heard,
                           earmark_rbf_output outputs[EARMARK_TAUGHT_SOUNDS]);

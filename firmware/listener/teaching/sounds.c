@@ -128,7 +128,8 @@ static earmark_example *find_duplicate(earmark_sounds *known, const earmark_exam
     const earmark_unit_vector added = earmark_normalise(&example->centre);
     for (uint32_t i = 0; i < known->memory.head.examples; i++)
         if (known->memory.examples[i].slot == example->slot &&
-            earmark_cosine(added, earmark_rbf_centre(known, i)) >= DUPLICATE)
+            earmark_cosine(added, earmark_rbf_centre(known, i)) >= DUPLICATE &&
+            earmark_tones_cosine(&example->centre, &known->memory.examples[i].centre) >= DUPLICATE)
             return &known->memory.examples[i];
     return NULL;
 }

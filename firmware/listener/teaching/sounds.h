@@ -10,18 +10,22 @@
 
 enum {
     EARMARK_FEWEST_EXAMPLES = 3, /* that a lesson is merged down to when room is short */
-    /* A larger embedding means fewer examples, so that the examples take about 16 KiB whatever its size. */
-    EARMARK_LESSON_EXAMPLES = !EARMARK_EMBEDDING_SIZE
-        ? 1
-        : (19280 - 29 * EARMARK_DIRECTION_SIZE) / (9 * (EARMARK_DIRECTION_SIZE + 16)),
+    /* A larger embedding means fewer examples, so that the RAM that they take stays about the same. */
+    EARMARK_FITTING_EXAMPLES = (19280 - 29 * EARMARK_DIRECTION_SIZE) / (9 * (EARMARK_DIRECTION_SIZE + 16)),
+    EARMARK_LESSON_EXAMPLES = !EARMARK_EMBEDDING_SIZE              ? 1
+    : EARMARK_DIRECTION_SIZE > 96 && EARMARK_DIRECTION_SIZE <= 160 ? 16
+                                                                   : EARMARK_FITTING_EXAMPLES,
     EARMARK_EXAMPLES = 9 * EARMARK_LESSON_EXAMPLES,
     EARMARK_EXAMPLE_WEIGHT = 1024, /* of one recording, or of one event */
 };
 _Static_assert(!EARMARK_EMBEDDING_SIZE || EARMARK_EXAMPLES >= EARMARK_TAUGHT_SOUNDS * EARMARK_FEWEST_EXAMPLES,
                "every slot must have room, however often the others are taught");
 
+/* The cosine that lies this share of the way from chance, which the bundle states, to 1. */
+#define EARMARK_ABOVE_CHANCE(share) (EARMARK_CHANCE + (share) * (1 - EARMARK_CHANCE))
+
 /* Sounds whose embeddings are this close, as a cosine, are taken for the same. */
-#define EARMARK_ALIKE 0.68f
+#define EARMARK_ALIKE (EARMARK_CALIBRATED ? EARMARK_ABOVE_CHANCE(0.53f) : 0.68f)
 
 typedef struct {
     earmark_direction centre;
@@ -53,7 +57,7 @@ typedef struct {
     struct {
         earmark_quantised mean;
         earmark_quantised contrast; /* the mean, turned away from the ways in which taught sounds vary */
-        float agreement;
+        float agreement, tonality;
     } shapes[EARMARK_TAUGHT_SOUNDS];
 } earmark_sounds;
 

@@ -6,14 +6,18 @@
 #include "maths.h"
 
 enum {
-    FEWEST_STEPS = EARMARK_WINDOW_STEPS / 8 + 1, /* fewer are the edge of a louder stretch */
-    STREAM_WEIGHT = EARMARK_EXAMPLE_WEIGHT,      /* shared among a stream's examples, however long it is */
+    FEWEST_STEPS = EARMARK_EMBEDDING_STEPS / 8 + 1, /* fewer are the edge of a louder stretch */
+    STREAM_WEIGHT = EARMARK_EXAMPLE_WEIGHT,         /* shared among a stream's examples, however long it is */
 };
 #define LEVEL_RANGE_DB 6.0f
 #define STANDS_OUT_DB 12.0f
 #define NEAR_ALARM 0.8f /* of a label's threshold */
-#define REPEAT 0.75f    /* the cosine between two goes at one sound */
-#define UNRELATED 0.3f  /* below this cosine, a stretch is no part of the sound that was repeated */
+#define REPEAT                                                                                               \
+    (EARMARK_CALIBRATED ? EARMARK_ABOVE_CHANCE(0.63f) : 0.75f) /* the cosine between two goes at one sound   \
+                                                                */
+#define UNRELATED                                                                                            \
+    (EARMARK_CALIBRATED ? EARMARK_CHANCE                                                                     \
+                        : 0.3f) /* below this cosine, a stretch is no part of the sound that was repeated */
 
 static earmark_unit_vector vector(const earmark_tutor *tutor, uint32_t i) {
     return earmark_unit_of(&tutor->candidates[i].centre);
@@ -145,7 +149,7 @@ static void keep_stretch(earmark_tutor *tutor) {
                             .alarms = tutor->stretch.alarms,
                             .heard_as = stretch_heard_as(tutor),
                             .is_burst = tutor->stretch.peak_db >= tutor->stretch.floor_db + STANDS_OUT_DB &&
-                                        2 * tutor->stretch.steps >= EARMARK_WINDOW_STEPS};
+                                        2 * tutor->stretch.steps >= EARMARK_EMBEDDING_STEPS};
     earmark_quantise(tutor->stretch.sum, &added->centre);
     choose_examples(tutor);
     if (tutor->count > EARMARK_LESSON_EXAMPLES) make_room(tutor);

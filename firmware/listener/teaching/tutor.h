@@ -14,7 +14,7 @@ typedef struct {
     float peak_db;
     uint64_t alarms; /* a bit for each label that it would raise, or nearly */
     uint8_t heard_as;
-    bool is_burst; /* it rose or fell well clear of the background, and filled half a window */
+    bool is_burst; /* it rose or fell well clear of the background, and half filled the embedding */
     bool aside;    /* it is no example now, but becomes one if its sound turns out to be the one meant */
     bool settled;  /* its stream has ended */
 } earmark_candidate;
