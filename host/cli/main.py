@@ -4,11 +4,23 @@ from typing import Annotated
 
 import typer
 
-from host.cli import boards, bundle, classify, compiler, cubemx, gathering, listen, serve, teach, training
+from host.cli import (
+    boards,
+    bundle,
+    classify,
+    compiler,
+    cubemx,
+    find,
+    gathering,
+    listen,
+    serve,
+    teach,
+    training,
+)
 from host.cli.console import new_app, run_reporting_errors
 
 app = new_app(help="Tell what is making a sound, on a Cortex-M4.", no_args_is_help=True)
-for group in (listen, serve, classify, teach, boards, gathering, training, bundle, compiler, cubemx):
+for group in (listen, serve, classify, find, teach, boards, gathering, training, bundle, compiler, cubemx):
     app.add_typer(group.app)
 
 

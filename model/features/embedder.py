@@ -1,6 +1,6 @@
 """A model's embedding at every step of a sound."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,13 +47,9 @@ class Embedder:
 
     def embed_frames(self, frames: Frames | Iterable[Frames]) -> Embeddings:
         blocks = [frames] if isinstance(frames, Frames) else frames
-        vectors, probabilities = whole(self._tracer.trace(block.values for block in blocks))
+        parts = self._tracer.trace(block.values for block in blocks)
+        vectors, probabilities = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
         return Embeddings(np.arange(1, len(vectors) + 1) * self.step_s, vectors, probabilities)
-
-
-def whole(parts: Iterator[Sequence[Floats]]) -> list[Floats]:
-    """Each tensor of a trace, over all its steps."""
-    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
 
 
 def unit(vectors: Floats) -> Floats:

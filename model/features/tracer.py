@@ -7,7 +7,6 @@ treat every moment alike, runs once along many windows. The tail runs on each wi
 import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,11 +24,12 @@ _STEPS_ROUNDED_TO = 16
 _SLIDING = ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D")
 _POINTWISE = ("ADD", "MUL", "CONCATENATION", "QUANTIZE", "RELU", "RELU6", "LOGISTIC", "TANH")
 _VALID = 1
-_making, _announced = threading.Lock(), threading.Event()
+_hushing, _hushed = threading.Lock(), threading.Event()
 
 
 class Tracer:
     def __init__(self, bundle: Bundle, tensors: Sequence[int]) -> None:
+        _hush(bundle.tflite)
         self._bundle, self._tensors = bundle, tensors
         self._window, self._step = bundle.settings.window_frames, bundle.settings.step_frames
         self._network = network = Network(bundle.tflite)
@@ -99,12 +99,18 @@ class Tracer:
         return [raw if tensor == entry else trunk.get_tensor(tensor)[0] for tensor in self._joints]
 
 
+def _hush(tflite: bytes) -> None:
+    """LiteRT announces its fast kernels on stderr, the first time that a process uses them."""
+    with _hushing:
+        if not _hushed.is_set():
+            with quietly():
+                _interpreter(tflite)
+            _hushed.set()
+
+
 def _interpreter(tflite: bytes) -> Any:
-    # The first of a process announces its delegate on stderr.
-    with _making, nullcontext() if _announced.is_set() else quietly():
-        interpreter = Interpreter(model_content=tflite, num_threads=1)
-        interpreter.allocate_tensors()
-        _announced.set()
+    interpreter = Interpreter(model_content=tflite, num_threads=1)
+    interpreter.allocate_tensors()
     return interpreter
 
 
