@@ -10,22 +10,25 @@ import typer
 
 from host.cli import console
 from host.cli.console import notice
-from host.cli.options import Json, Model
+from host.cli.evaluation_report import show_evaluation, show_listened, show_sweep
+from host.cli.options import Json, Model, connect
 from host.cli.progress import progress
 from model.errors import EarmarkError
 
 if TYPE_CHECKING:
     from host.training.results import Evaluation
-    from host.training.sweep import Sweep
 
 app = typer.Typer()
 
-_TRAINING_PACKAGES = ("joblib", "keras", "librosa", "scipy", "tensorflow", "threadpoolctl")
+_TRAINING_PACKAGES = ("joblib", "keras", "librosa", "scipy", "tensorflow")
 
-Data = Annotated[Path, typer.Argument(help="A folder of class folders, or a data set with a CSV file.")]
+Data = Annotated[
+    Path,
+    typer.Argument(help="Class folders, recordings with Audacity labels, or a data set with a CSV file."),
+]
 RecipeName = Annotated[
     str | None,
-    typer.Option("--recipe", metavar="NAME|FILE", help="default, finetune, baseline or a TOML file."),
+    typer.Option("--recipe", metavar="NAME|FILE", help="head, finetune, default, baseline or a TOML file."),
 ]
 Backgrounds = Annotated[
     list[Path] | None,
@@ -83,9 +86,12 @@ def train(
     ] = None,
     seed: Seed = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace the bundle if it exists.")] = False,
+    drop_alerts: Annotated[
+        bool, typer.Option("--drop-alerts", help="Keep only your classes, and none of the home model's.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Train a model on your own recordings."""
+    """Add your own classes to the home model, or train a whole one."""
     if teacher:
         with _training_extra(), progress() as report:
             from host.training.distil import distil
@@ -99,16 +105,24 @@ def train(
     with _training_extra(), progress() as report:
         from host.training import train as workflow
 
-        trained = workflow.train(data, output, recipe, background or [], seed, force, report)
-    settings, accuracy = trained.bundle.settings, trained.validation.share
+        trained = workflow.train(data, output, recipe, background or [], seed, force, report, not drop_alerts)
+    labels, held_out = trained.bundle.settings.labels, trained.held_out
     if json:
         console.record(
-            {"bundle": str(trained.bundle.path), "labels": settings.labels, "validation_accuracy": accuracy}
+            {
+                "bundle": str(trained.bundle.path),
+                "labels": labels,
+                "validation_accuracy": held_out.share,
+                "held_out_recordings": held_out.recordings,
+                "false_events_per_hour": held_out.false_events.value,
+                "enough_data": held_out.is_enough,
+            }
         )
         return
-    print(f"Wrote {output}: {', '.join(settings.labels)}.")
-    if accuracy is not None:
-        print(f"The pilot run was right on {accuracy:.1%} of {trained.validation.total} held-out clips.")
+    kept = len(set(labels) - {*held_out.shares, "unknown"})
+    others = f"beside {kept} labels of the home model" if kept else "and none of the home model's alerts"
+    print(f"Wrote {output}: {', '.join(held_out.shares)}, {others}.")
+    print(*held_out.sentences(), sep="\n")
     notice(f'Try it with: earmark listen --model "{output}"')
 
 
@@ -117,6 +131,16 @@ def evaluate(
     data: Data,
     recipe: RecipeName = None,
     model: Model = None,
+    port: Annotated[
+        str | None,
+        typer.Option(
+            "--port", metavar="PORT", help="Score this board, with its settings and what it was taught."
+        ),
+    ] = None,
+    same: Annotated[
+        list[str] | None,
+        typer.Option("--same", metavar="LABEL=OTHER", help="Score one label as another. May be repeated."),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -128,7 +152,7 @@ def evaluate(
         int, typer.Option(min=2, max=100, help="How many, if the data has no official ones.")
     ] = 5,
     seed: Seed = 0,
-    jobs: Annotated[int, typer.Option(min=1, help="How many processes share the work.")] = 1,
+    jobs: Annotated[int | None, typer.Option(min=1, help="How many cores share the work.")] = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to train on.")
     ] = None,
@@ -136,19 +160,26 @@ def evaluate(
         str | None, typer.Option(metavar="WIDTHS", help="Compare widths instead, such as 0.25,0.5,1.")
     ] = None,
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep each fold's bundle here.")] = None,
+    players: Annotated[
+        bool, typer.Option("--players", help="Put the worst clips' sound in the report.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Cross-validate a recipe, or score a model, and write a report."""
-    if model is not None and (recipe or sweep or keep or cluster):
+    """Score a model or a board, or cross-validate a recipe, and write a report."""
+    trains = bool(recipe or sweep or keep or cluster)
+    if trains and (model is not None or port):
         raise typer.BadParameter(
-            "--model trains nothing, so it goes with none of --recipe, --sweep, --keep, --cluster."
+            "--model and --port train nothing, so they go with none of --recipe, --sweep, --keep, --cluster."
         )
     if sweep and keep:
         raise typer.BadParameter("--sweep has no folds to --keep.")
     widths = _widths(sweep) if sweep is not None else None
+    synonyms = _synonyms(same or [])
     with _training_extra(), _noting() as notes, progress() as report:
         from host.training import evaluate as workflow
+        from host.training import recordings
         from host.training.dataset import Dataset
+        from host.training.matching import Listened
         from host.training.report import choose_path, write_report
         from host.training.sweep import Sweep
         from host.training.sweep import sweep as sweep_widths
@@ -158,9 +189,16 @@ def evaluate(
         output = choose_path(output)
         if keep:
             workflow.check_keep(keep)
-        dataset, workers = Dataset.find(data, background or []), Workers(jobs, cluster)
-        result: Evaluation | Sweep
-        if model is not None:
+        dataset, workers = Dataset.find(data, background or []), Workers(jobs or 1, cluster)
+        result: Evaluation | Listened | Sweep
+        if port:
+            with connect(port, model, trace=False) as board:
+                result = recordings.evaluate_board(dataset.clips, board, synonyms, report)
+        elif dataset.has_regions and not trains:
+            result = recordings.evaluate_bundle(dataset.clips, Bundle.load(model), synonyms, jobs, report)
+        elif synonyms:
+            raise typer.BadParameter("--same is for scoring a model or a board on labelled recordings.")
+        elif model is not None:
             result = workflow.evaluate_model(dataset, Bundle.load(model), seed, workers, report)
         elif widths:
             result = sweep_widths(dataset, recipe, widths, seed, workers, report)
@@ -169,10 +207,12 @@ def evaluate(
             if keep:
                 workflow.keep_bundles(result, keep)
     if isinstance(result, Sweep):
-        _show_sweep(result, json)
+        show_sweep(result, json)
+    elif isinstance(result, Listened):
+        show_listened(result, json)
     else:
-        _show_evaluation(result, json)
-    write_report(result, data.resolve().name, notes, output)
+        show_evaluation(result, json)
+    write_report(result, data.resolve().name, notes, output, players)
     notice(f"Wrote {output}.")
 
 
@@ -185,24 +225,8 @@ def _widths(text: str) -> list[float]:
         ) from None
 
 
-def _show_evaluation(evaluation: "Evaluation", json: bool) -> None:
-    for measure, rate in evaluation.headlines().items():
-        if json:
-            console.record(
-                {"measure": measure, "value": rate.share, "interval": rate.interval, "clips": rate.total}
-            )
-        else:
-            print(f"{measure}: {rate}")
-
-
-def _show_sweep(sweep: "Sweep", json: bool) -> None:
-    for size in sweep.sizes:
-        chosen = size == sweep.best
-        if json:
-            console.record({**vars(size), "chosen": chosen})
-        else:
-            mark = " (chosen)" if chosen else ""
-            print(
-                f"width {size.width:g}: {size.parameters:,} parameters, "
-                f"{size.validation_error:.1%} validation error{mark}"
-            )
+def _synonyms(pairs: list[str]) -> dict[str, str]:
+    found = {label: other for label, _, other in (pair.partition("=") for pair in pairs)}
+    if not all((*found, *found.values())):
+        raise typer.BadParameter("--same takes two labels, such as co_alarm=smoke_alarm.")
+    return found

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from model.audio import is_hidden
-from model.bundle import NETWORK_FILE, SETTINGS_FILE
+from model.bundle import NETWORK_FILE, REFERENCES_FILE, SETTINGS_FILE, WEIGHTS_FILE
 from model.errors import EarmarkError
 from model.files import check_writable
 
+_OF_ONE_NETWORK = (WEIGHTS_FILE, REFERENCES_FILE)
 _OTHER_NAME = "choose another name for the output."
 
 
@@ -46,7 +47,7 @@ def replacing(output: Path) -> Iterator[Path]:
         try:
             if output.exists():
                 for path in output.iterdir():
-                    if not (new / path.name).exists():
+                    if not (new / path.name).exists() and path.name not in _OF_ONE_NETWORK:
                         shutil.copy2(path, new, follow_symlinks=False)
                 output.rename(old)
             new.rename(output)

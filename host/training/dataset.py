@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host.link.protocol import MAX_LABELS
-from model.bundle import UNKNOWN
+from model.bundle import UNKNOWN, Bundle
 from model.datasets.layouts import Clip, find_background, find_clips
 from model.datasets.sounds import Sound, class_labels, read_sounds
 from model.datasets.splits import divide_lone_recordings
 from model.errors import EarmarkError
 from model.progress import Report
-from model.training.recipe import Recipe, load_recipe
+from model.training.head.recipe import BASE, HeadRecipe
+from model.training.recipe import Recipe, load_any_recipe
 
-SCARCE_CLIPS = 300
 _FEW_CLIPS = 5
 
 log = logging.getLogger(__name__)
+
+
+def choose_recipe(recipe: str | Path | Recipe | HeadRecipe | None) -> Recipe | HeadRecipe:
+    return recipe if isinstance(recipe, Recipe | HeadRecipe) else load_any_recipe(recipe or "head")
 
 
 @dataclass(frozen=True)
@@ -45,15 +49,9 @@ class Dataset:
         """Whether some clips seem to be those that the shipped models were trained on."""
         return any(clip.label != UNKNOWN and clip.seems_from_esc10 for clip in self.clips)
 
-    def choose_recipe(self, recipe: str | Path | Recipe | None) -> Recipe:
-        """The one asked for. Otherwise `finetune` for a small data set, and `default` for a large one."""
-        if recipe is not None:
-            return recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
-        count = sum(clip.label != UNKNOWN for clip in self.clips)
-        if count >= SCARCE_CLIPS:
-            return load_recipe("default")
-        log.warning(f"With {count} clips, fine-tuning esc10. `--recipe default` starts afresh.")
-        return load_recipe("finetune")
+    @property
+    def has_regions(self) -> bool:
+        return any(clip.regions is not None for clip in self.clips)
 
     def read(self, sample_rate: int, report: Report) -> list[Sound]:
         sounds = read_sounds(self.clips, sample_rate, lambda done: report("Reading", done, len(self.clips)))
@@ -72,19 +70,23 @@ class Dataset:
                 log.warning(f"{first} and {label} count as two classes. If they are one, spell them alike.")
         return sounds
 
-    def read_to_train(self, recipe: Recipe, report: Report) -> list[Sound]:
+    def read_to_train(self, recipe: Recipe | HeadRecipe, report: Report) -> list[Sound]:
         classes = class_labels(self.clips)
-        fewest = 1 if recipe.negatives.share else 2
+        has_unknown = isinstance(recipe, HeadRecipe) or recipe.negatives.share > 0
+        fewest = 1 if has_unknown else 2
         if not fewest <= len(classes) < MAX_LABELS:
             raise EarmarkError(
                 f"The data set has too {'few' if len(classes) < fewest else 'many'} classes: {len(classes)}.",
                 f"the recipe {recipe.name} takes from {fewest} to {MAX_LABELS - 1}, besides {UNKNOWN}.",
             )
-        sounds = self.read(recipe.front_end.sample_rate, report)
+        front_end = (
+            Bundle.load(BASE).settings.front_end if isinstance(recipe, HeadRecipe) else recipe.front_end
+        )
+        sounds = self.read(front_end.sample_rate, report)
         counts = Counter(sound.label for sound in sounds)
         for label in classes:
             if counts[label] < _FEW_CLIPS:
                 log.warning(f"The class {label} has too few clips to learn well. Give it 10 or more.")
-        if counts[UNKNOWN] and not recipe.negatives.share:
+        if counts[UNKNOWN] and not has_unknown:
             log.warning(f"The recipe {recipe.name} has no {UNKNOWN}, so it learns nothing from those clips.")
         return divide_lone_recordings(sounds)

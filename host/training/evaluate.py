@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from host.training import train
 from host.training.bundle_folder import replacing
-from host.training.dataset import Dataset
+from host.training.dataset import Dataset, choose_recipe
+from host.training.head import HeadTrainer
 from host.training.results import Evaluation, Round
 from host.training.scoring import CONDITIONS, Scorer, altered, with_thresholds
 from host.training.workers import Workers
@@ -23,6 +24,8 @@ from model.datasets.splits import has_official_folds, outer_folds
 from model.errors import EarmarkError
 from model.files import check_writable
 from model.progress import Report
+from model.training.head.fit import Output
+from model.training.head.recipe import HeadRecipe
 from model.training.recipe import Recipe
 
 HELD_OUT_FILE = "held_out.json"
@@ -40,14 +43,16 @@ def evaluate_model(
     elif dataset.overlaps_esc10:
         log.warning("The shipped models were trained on ESC-10, so this score is too good. Use --recipe.")
     sounds = dataset.read(bundle.settings.front_end.sample_rate, report)
-    classes = [label for label in bundle.settings.labels if label != UNKNOWN]
+    settings, wanted = bundle.settings, class_labels(sounds)
+    unheard = {UNKNOWN, *settings.detector.muted} - set(wanted)
+    classes = [label for label in settings.labels if label not in unheard]
     if foreign := [label for label in class_labels(sounds) if label not in classes]:
         log.warning(f"The model has no class {', '.join(foreign)}. Those clips count as unrelated sounds.")
     sounds = [replace(sound, label=UNKNOWN) if sound.label in foreign else sound for sound in sounds]
     peaks = _has_both_kinds(sounds)
     # Each task carries its own few sounds, so that no process is sent them all.
     tasks = {
-        f"From {at}": partial(_run_part, bundle, sounds[at : at + _PART], seed + at, peaks)
+        f"From {at}": partial(_run_part, bundle, wanted, sounds[at : at + _PART], seed + at, peaks)
         for at in range(0, len(sounds), _PART)
     }
     rounds = workers.run(tasks, [], "Scoring", report)
@@ -70,8 +75,11 @@ def cross_validate(
             )
     if split := [source for source in dict.fromkeys(sources) if np.ptp(assigned[sources == source])]:
         log.warning(f"The official folds split the recording {', '.join(split)}, which flatters the score.")
+    run_fold: Callable[..., tuple[Round, Path | None]] = (
+        _run_fold if isinstance(recipe, Recipe) else _run_head
+    )
     tasks = {
-        f"Fold {number}": partial(_run_fold, recipe, number, assigned == number, classes, seed)
+        f"Fold {number}": partial(run_fold, recipe, number, assigned == number, classes, seed)
         for number in np.unique(assigned).tolist()
     }
     kind = "official folds" if has_official_folds(sounds) else "folds, grouped by source recording"
@@ -83,11 +91,11 @@ def cross_validate(
     )
 
 
-def _fair_recipe(dataset: Dataset, name: str | None) -> Recipe:
+def _fair_recipe(dataset: Dataset, name: str | None) -> Recipe | HeadRecipe:
     """Never one that starts from weights which have seen the clips to be scored."""
     seen = dataset.overlaps_esc10
-    recipe = dataset.choose_recipe(name or ("default" if seen else None))
-    if seen and recipe.schedule.fine_tune:
+    recipe = choose_recipe(name or ("default" if seen else None))
+    if seen and (isinstance(recipe, HeadRecipe) or recipe.schedule.fine_tune):
         raise EarmarkError(
             f"The recipe {recipe.name} starts from the shipped model, which has seen these ESC-10 clips.",
             "use --recipe default, so that no fold is scored by weights that have seen it.",
@@ -120,14 +128,32 @@ def _run_fold(
     return result, trainer.folder
 
 
-def _run_part(
-    bundle: Bundle, sounds: Sequence[Sound], seed: int, peaks: bool, *_: object
+def _run_head(
+    recipe: HeadRecipe,
+    number: int,
+    test: NDArray[np.bool_],
+    classes: list[str],
+    seed: int,
+    sounds: Sequence[Sound],
+    report: Report,
 ) -> tuple[Round, None]:
-    return _score_round(bundle, sounds, seed, peaks), None
+    seen, unseen = (list(compress(sounds, part)) for part in (~test, test))
+    trainer = HeadTrainer(recipe, seen, seed, report)
+    head = trainer.fit([Output(label, np.ones(len(seen), bool)) for label in classes])
+    bundle = trainer.bundle(head, classes, Path(f"fold-{number}"))
+    return replace(_score_round(bundle, unseen, seed, _has_both_kinds(sounds)), fold=number), None
 
 
-def _score_round(bundle: Bundle, sounds: Sequence[Sound], seed: int, peaks: bool) -> Round:
-    scorer, rate = Scorer(bundle), bundle.settings.front_end.sample_rate
+def _run_part(
+    bundle: Bundle, wanted: Sequence[str], sounds: Sequence[Sound], seed: int, peaks: bool, *_: object
+) -> tuple[Round, None]:
+    return _score_round(bundle, sounds, seed, peaks, wanted), None
+
+
+def _score_round(
+    bundle: Bundle, sounds: Sequence[Sound], seed: int, peaks: bool, wanted: Sequence[str] = ()
+) -> Round:
+    scorer, rate = Scorer(bundle, wanted), bundle.settings.front_end.sample_rate
     positives = [sound for sound in sounds if sound.label != UNKNOWN]
     return Round(
         bundle,

@@ -1,12 +1,28 @@
-"""Shares of clips that were right or wrong, with their intervals."""
+"""Shares and counts, with their intervals."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from scipy import stats
+from scipy.special import gammaincinv
 
 from host.training.scoring import Score
 from model.bundle import SILENCE, UNKNOWN
+
+_Z = 1.959964
+"""95% of a normal distribution lies within this many deviations of its mean."""
+
+
+def wilson_interval(share: float, total: int) -> tuple[float, float]:
+    centre = share + _Z**2 / (2 * total)
+    spread = _Z * math.sqrt(share * (1 - share) / total + (_Z / (2 * total)) ** 2)
+    scale = 1 + _Z**2 / total
+    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
+
+
+def poisson_interval(count: int) -> tuple[float, float]:
+    """The exact 95% interval of a count's mean."""
+    return float(gammaincinv(count, 0.025)) if count else 0.0, float(gammaincinv(count + 1, 0.975))
 
 
 class Rate(NamedTuple):
@@ -25,14 +41,33 @@ class Rate(NamedTuple):
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's, at 95%."""
-        low, high = stats.binomtest(self.hits, self.total).proportion_ci(method="wilson")
-        return float(low), float(high)
+        return wilson_interval(self.hits / self.total, self.total)
 
     def __str__(self) -> str:
         if not self.total:
             return "no clips"
         low, high = self.interval
         return f"{self.hits / self.total:.1%} ({low:.1%} to {high:.1%}; {self.hits} of {self.total})"
+
+
+class Hourly(NamedTuple):
+    events: int
+    seconds: float
+
+    @property
+    def value(self) -> float | None:
+        return 3600 * self.events / self.seconds if self.seconds else None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = poisson_interval(self.events)
+        return 3600 * low / self.seconds, 3600 * high / self.seconds
+
+    def __str__(self) -> str:
+        if not self.seconds:
+            return "not known"
+        low, high = self.interval
+        return f"{self.value:.1f} ({low:.1f} to {high:.1f}; {self.events} in {self.seconds / 60:.1f} min)"
 
 
 def accuracy(scores: Iterable[Score]) -> Rate:

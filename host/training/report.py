@@ -1,23 +1,30 @@
 """An evaluation or a sweep as one HTML file that needs nothing else."""
 
-import base64
 import io
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, zip_longest
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from host.training.excerpts import data_url, excerpts
+from host.training.matching import LONG_EVENT_S, SLACK_S, Listened
 from host.training.metrics import false_alarms, recall
 from host.training.pages import render
-from host.training.results import Evaluation
+from host.training.results import WORST, Evaluation
 from host.training.sweep import PENALTY, Size, Sweep
+from model.datasets.spans import Place
 from model.errors import EarmarkError
 from model.files import check_writable, write_whole
 
 _TRAINING, _VALIDATION, _CHOSEN = "#8a8f98", "#1f6feb", "#cf222e"
+_MARGIN_S = 1.0
+_MOST_TICKS = 7
+_THRESHOLD_MARKERS = {0.3: "v", 0.5: "s", 0.7: "D", 0.9: "^"}
 _MARK = b'<meta name="generator" content="Earmark">'
 
 
@@ -37,25 +44,58 @@ def choose_path(output: Path | None) -> Path:
     return output
 
 
-def write_report(result: Evaluation | Sweep, data_name: str, notes: Sequence[str], path: Path) -> None:
+def write_report(
+    result: Evaluation | Listened | Sweep,
+    data_name: str,
+    notes: Sequence[str],
+    path: Path,
+    players: bool = False,
+) -> None:
     """`notes` are the notices about the data, which whoever reads the report needs too."""
     if isinstance(result, Sweep):
         template, values = "sweep.html", {"penalty": PENALTY, "plot": _sizes(result.sizes, result.best)}
+    elif isinstance(result, Listened):
+        template, values = "recordings.html", _mistakes(result, players)
     else:
         template, values = "evaluation.html", {"curves": _curves(result), "trade_off": _trade_off(result)}
+        values["excerpts"] = excerpts([score.place for score in result.worst() if score.place], players)
     page = render(template, result=result, data_name=data_name, notes=notes, **values)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())
+
+
+def _mistakes(result: Listened, players: bool) -> dict[str, Any]:
+    """The false events that it was most sure of, and misses of each class in turn."""
+
+    def row(path: Path, start: float, end: float, label: str) -> tuple[Place, float, str]:
+        return Place(path, start - _MARGIN_S, end + _MARGIN_S), start, label
+
+    events = [(event, each.path) for each in result.recordings for event, _ in each.false]
+    events.sort(key=lambda pair: -pair[0].confidence)
+    false = [row(path, event.start, event.end, event.label) for event, path in events[:WORST]]
+    misses = defaultdict(list)
+    for each in result.recordings:
+        for (start, end, label, _), delay_s in each.sounds:
+            misses[label] += [row(each.path, start, end, label)] if delay_s is None else []
+    missed = [miss for turn in zip_longest(*misses.values()) for miss in turn if miss][:WORST]
+    return {
+        "wrong": false,
+        "missed": missed,
+        "excerpts": excerpts([place for place, *_ in false + missed], players),
+        "slack_s": SLACK_S,
+        "long_event_s": LONG_EVENT_S,
+    }
 
 
 def _embed(figure: Figure) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    figure.axes[0].legend(frameon=False)
+    handles, names = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, names, frameon=False, loc="outside upper center", ncols=3)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    return data_url("image/png", image.getvalue())
 
 
 def _from_zero(axes: Axes) -> None:
@@ -86,16 +126,16 @@ def _curves(evaluation: Evaluation) -> str | None:
 
 
 def _trade_off(evaluation: Evaluation) -> str | None:
+    """Thresholds are told apart in the legend, since their points often coincide."""
     if not (points := evaluation.trade_off()):
         return None
-    figure = Figure((6, 3.8), layout="constrained")
+    figure = Figure((6.5, 4.2), layout="constrained")
     axes = figure.subplots()
     _, alarms, recalls = zip(*points, strict=True)
     axes.plot(alarms, recalls, color=_VALIDATION, label="one threshold for all classes")
     for level, alarm, heard in points:
-        if level in (0.3, 0.5, 0.7, 0.9):
-            axes.plot(alarm, heard, ".", color=_VALIDATION)
-            axes.annotate(f"{level:g}", (alarm, heard), xytext=(4, -12), textcoords="offset points")
+        if marker := _THRESHOLD_MARKERS.get(level):
+            axes.plot(alarm, heard, marker, color=_VALIDATION, fillstyle="none", ms=9, label=f"at {level:g}")
     axes.plot(
         false_alarms(evaluation.scores).share or 0,
         recall(evaluation.scores).share or 0,
@@ -127,10 +167,20 @@ def _sizes(sizes: Sequence[Size], best: Size) -> str:
         )
         if best in shown:
             axes.axvline(getattr(best, measure), color=_CHOSEN, linestyle=":", label="chosen")
-        axes.set(xlabel=title, xscale="log", xticks=[float(f"{place:.2g}") for place in places])
+        axes.set(xlabel=title, xscale="log")
+        axes.set_xticks(_spaced_ticks(places))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.minorticks_off()
     panels[0].set(ylabel="Error rate")
     _from_zero(panels[0])
     panels[0].yaxis.set_major_formatter(PercentFormatter(1, 0))
     return _embed(figure)
+
+
+def _spaced_ticks(places: Sequence[float]) -> list[float]:
+    """Those places on a logarithmic axis that leave room for each other's labels."""
+    ticks: list[float] = []
+    for place in sorted(places):
+        if not ticks or place / ticks[-1] > (max(places) / min(places)) ** (1 / _MOST_TICKS):
+            ticks.append(place)
+    return sorted({float(f"{tick:.2g}") for tick in ticks})

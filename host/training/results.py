@@ -10,7 +10,7 @@ from host.training.metrics import Rate, accuracy, false_alarms, recall
 from host.training.scoring import Score
 from model.bundle import SILENCE, UNKNOWN, Bundle
 
-_WORST = 15
+WORST = 15
 
 
 @dataclass
@@ -107,4 +107,4 @@ class Evaluation:
         ]
         return sorted(
             wrong, key=lambda score: (score.verdict.label in (UNKNOWN, SILENCE), -score.verdict.confidence)
-        )[:_WORST]
+        )[:WORST]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from host.device.verdict import Verdict, verdict
 from model.audio import Samples
 from model.bundle import UNKNOWN, Bundle
 from model.datasets.sounds import Sound
+from model.datasets.spans import Place
 from model.training import acoustics
 from model.training.negatives import SYNTHETIC
 from model.training.recipe import Detector
@@ -35,6 +37,9 @@ class Score:
     name: str
     truth: str
     verdict: Verdict
+    place: Place | None = None
+    events: tuple[str, ...] = ()
+    """The label of each."""
 
     @property
     def top_class(self) -> str:
@@ -43,23 +48,42 @@ class Score:
         return max(probabilities, key=probabilities.__getitem__) if any(probabilities.values()) else UNKNOWN
 
 
+def place_of(sound: Sound, bundle: Bundle) -> Place:
+    start_s = sound.start_s or 0.0
+    return Place(
+        Path(sound.name), start_s, start_s + len(sound.samples) / bundle.settings.front_end.sample_rate
+    )
+
+
 class Scorer:
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle: Bundle, wanted: Sequence[str] = ()) -> None:
+        """A label that the bundle mutes is no class here, unless it is `wanted`."""
+        settings = bundle.settings
+        muted = [label for label in settings.detector.muted if label not in wanted]
+        self._bundle, self._wanted = bundle, wanted
+        self._detector = settings.detector.model_copy(update={"muted": muted})
         self._listener = Listener(bundle)
-        self.classes = [label for label in bundle.settings.labels if label != UNKNOWN]
+        self.classes = [label for label in settings.labels if label not in (UNKNOWN, *muted)]
 
     def score(self, sound: Sound) -> Score:
         settings = self._bundle.settings
-        decisions = self._listener.hear(self._bundle.front_end().feed(sound.samples))
-        return Score(sound.title, sound.label, verdict(settings.labels, decisions, settings))
+        decisions = self._listener.hear(self._bundle.front_end().feed(sound.samples), self._detector)
+        found = verdict(settings.labels, decisions, settings)
+        # Sounds that overlap do not compete, so the likeliest is chosen among those that the data can tell.
+        rivals = self._wanted if settings.independent and len(self._wanted) > 1 else self.classes
+        shares = {label: share for label, share in found.probabilities.items() if label in rivals}
+        return Score(
+            sound.title,
+            sound.label,
+            replace(found, probabilities=shares),
+            place_of(sound, self._bundle),
+            tuple(event.label for step in decisions for event in step.events if event.end is None),
+        )
 
     def peaks(self, sound: Sound) -> list[float]:
         """For each class, the highest threshold at which this sound would raise its event."""
         settings = self._bundle.settings
-        eager = settings.detector.model_copy(
-            update={"thresholds": [_LOWEST_THRESHOLD] * len(settings.labels)}
-        )
+        eager = self._detector.model_copy(update={"thresholds": [_LOWEST_THRESHOLD] * len(settings.labels)})
         peaks = dict.fromkeys(self.classes, 0.0)
         for decision in self._listener.hear(self._bundle.front_end().feed(sound.samples), eager):
             for event in decision.events:

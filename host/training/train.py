@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,16 +15,19 @@ from host.device.board import Board
 from host.device.verdict import verdict
 from host.home import home
 from host.training.bundle_folder import check_output, replacing
-from host.training.dataset import Dataset
-from host.training.metrics import Rate, accuracy, recall
+from host.training.dataset import Dataset, choose_recipe
+from host.training.head import HeadTrainer, check_classes
+from host.training.held_out import HeldOut
 from host.training.pages import render
 from host.training.scoring import Scorer, calibrate, with_thresholds
 from host.training.workers import one_blas_thread
-from model.bundle import UNKNOWN, WEIGHTS_FILE, Bundle
+from model.bundle import WEIGHTS_FILE, Bundle
 from model.datasets.sounds import Sound, class_labels
 from model.errors import EarmarkError
 from model.frontend import Floats
 from model.progress import Report, no_report
+from model.training.head.recipe import BASE, HeadRecipe
+from model.training.negatives import SYNTHETIC
 from model.training.quiet import quietly
 from model.training.recipe import Recipe, load_recipe
 
@@ -40,31 +43,38 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Trained:
     bundle: Bundle
-    weights: list[Floats]
-    curve: list["Check"]
-    steps: int
-    validation: Rate
-    """The pilot's accuracy on the clips that it held out. For a lone class, the recall of its verdict."""
+    held_out: HeldOut
+    weights: list[Floats] = field(default_factory=list)
+    """This and the rest are of a whole network."""
+    curve: list["Check"] = field(default_factory=list)
+    steps: int = 0
 
 
 @one_blas_thread()
 def train(
     data: Path,
     output: Path,
-    recipe: str | Path | Recipe | None = None,
+    recipe: str | Path | Recipe | HeadRecipe | None = None,
     backgrounds: Sequence[Path] = (),
     seed: int = 0,
     force: bool = False,
     report: Report = no_report,
+    keep_alerts: bool = True,
 ) -> Trained:
-    """Train, quantise, calibrate, check on the virtual board, and write the bundle `output`.
+    """Train, score on held-out recordings, and write the bundle `output`.
 
-    An interrupted run resumes when it is called again with the same data, recipe and seed.
+    A whole network's run resumes when it is called again with the same data, recipe and seed.
     """
     output = output.resolve()
     check_output(output, force)
     dataset = Dataset.find(data, backgrounds)
-    recipe = dataset.choose_recipe(recipe)
+    recipe = choose_recipe(recipe)
+    if isinstance(recipe, HeadRecipe):
+        trained, card = _add_classes(dataset, recipe, data.resolve().name, output, seed, keep_alerts, report)
+        check_output(output, force)
+        with replacing(output) as new:
+            replace(trained.bundle, path=new).write(card)
+        return trained
     sounds = dataset.read_to_train(recipe, report)
     report("Preparing", 0, 1)
     trainer = new_trainer(recipe, sounds, class_labels(sounds), seed)
@@ -78,6 +88,32 @@ def train(
     write(trained, trainer, data.resolve().name)
     shutil.rmtree(trainer.folder, ignore_errors=True)
     return trained
+
+
+def _add_classes(
+    dataset: Dataset,
+    recipe: HeadRecipe,
+    data_name: str,
+    output: Path,
+    seed: int,
+    keep_alerts: bool,
+    report: Report,
+) -> tuple[Trained, str]:
+    """The bundle and its card."""
+    check_classes(Bundle.load(BASE), class_labels(dataset.clips), keep_alerts)
+    sounds = dataset.read_to_train(recipe, report)
+    trainer = HeadTrainer(recipe, sounds, seed, report)
+    bundle, held_out = trainer.train(class_labels(sounds), output, keep_alerts, report)
+    values = {
+        "base": BASE,
+        "recipe": recipe,
+        "seed": seed,
+        "keep_alerts": keep_alerts,
+        "data_name": data_name,
+    }
+    return Trained(bundle, held_out), render(
+        "head.md", bundle=bundle, sounds=sounds, held_out=held_out, **values
+    )
 
 
 def new_trainer(recipe: Recipe, sounds: Sequence[Sound], classes: Sequence[str], seed: int) -> "Trainer":
@@ -97,12 +133,12 @@ def run(trainer: "Trainer", path: Path, report: Report) -> Trained:
     pilot_bundle = trainer.bundle(pilot.weights, path, keep=~trainer.held_out)
     thresholds = calibrate(pilot_bundle, unseen, trainer.recipe.detector, trainer.seed)
     scorer = Scorer(with_thresholds(pilot_bundle, thresholds))
-    measure = accuracy if len(scorer.classes) > 1 else recall
-    validation = measure(scorer.score(sound) for sound in unseen if sound.label != UNKNOWN)
+    real = [sound for sound in unseen if not sound.kind.startswith(SYNTHETIC)]
+    held_out = HeldOut.of(scorer.classes, [(sound, scorer.score(sound)) for sound in real])
     report("Calibrating thresholds", 1, 1)
     final = trainer.final(pilot, report)
     bundle = with_thresholds(trainer.bundle(final.weights, path), thresholds)
-    return Trained(bundle, final.weights, pilot.curve, final.best_step, validation)
+    return Trained(bundle, held_out, final.weights, pilot.curve, final.best_step)
 
 
 def write(trained: Trained, trainer: "Trainer", data_name: str) -> None:

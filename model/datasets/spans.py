@@ -1,11 +1,21 @@
 """Where in a recording a sound stands out from the rest of it."""
 
+from pathlib import Path
+from typing import NamedTuple
+
 import numpy as np
 
 from model.audio import Samples
 
 Span = tuple[float, float]
 """A start and an end, in seconds."""
+
+
+class Place(NamedTuple):
+    path: Path
+    start_s: float
+    end_s: float
+
 
 BLOCK_S = 0.05
 _BAND_EDGES_HZ = (40, 300, 600, 1200, 2400, 4800)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import soxr
-from scipy import fft, signal
+from scipy import fft
 
 from model.audio import Samples
 
@@ -48,7 +48,9 @@ def random_room(sample_rate: int, random: np.random.Generator) -> Samples:
 
 def reverberate(samples: Samples, response: Samples) -> Samples:
     """The sound in a room, at its own length and power."""
-    wet = signal.fftconvolve(samples, response)[: len(samples)]
+    # scipy.signal would do this too, but takes a second to import.
+    size = fft.next_fast_len(len(samples) + len(response) - 1, real=True)
+    wet = fft.irfft(fft.rfft(samples, size) * fft.rfft(response, size), size)[: len(samples)]
     return np.asarray(wet * (samples.std() / (wet.std() + 1e-20)), np.float32)
 
 

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -10,6 +10,7 @@ from model.bundle import DetectorTuning, Strict, describe_invalid
 from model.errors import EarmarkError
 from model.files import read_bounded
 from model.frontend import FrontEndSettings
+from model.training.head.recipe import HeadRecipe
 
 RECIPES = Path(__file__).parent / "recipes"
 MOST_STEPS = 1_000_000
@@ -17,6 +18,7 @@ _MOST_BYTES = 1 << 20
 _MOST_LAYERS = 32
 _MOST_WEIGHTS = 20_000_000
 
+Kind = TypeVar("Kind", bound=Strict)
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 
@@ -131,7 +133,13 @@ class Recipe(Strict):
 
     def changed(self, **sections: Any) -> "Recipe":
         """A copy with some values replaced, as in `changed(schedule={"steps": 100})`."""
-        return _validate(_merge(self.model_dump(), sections), self.name)
+        return _validate(Recipe, _merge(self.model_dump(), sections), self.name)
+
+
+def load_any_recipe(name_or_path: str | Path) -> Recipe | HeadRecipe:
+    """One with a section `head` adds classes to the home model, and any other trains a whole network."""
+    fields = read_fields(name_or_path)
+    return _validate(HeadRecipe, fields, str(name_or_path)) if "head" in fields else load_recipe(name_or_path)
 
 
 def load_recipe(name_or_path: str | Path) -> Recipe:
@@ -142,7 +150,7 @@ def load_recipe(name_or_path: str | Path) -> Recipe:
             f"The recipe {name_or_path} distils a model, and needs a teacher.",
             "give it to `earmark train` with --teacher FILE; see docs/distillation.md.",
         )
-    return _validate(fields, str(name_or_path))
+    return _validate(Recipe, fields, str(name_or_path))
 
 
 def read_fields(name_or_path: str | Path, shipped_only: bool = False) -> dict[str, Any]:
@@ -166,11 +174,11 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _validate(fields: dict[str, Any], name: str) -> Recipe:
+def _validate(kind: type[Kind], fields: dict[str, Any], name: str) -> Kind:
     try:
-        return Recipe.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         raise EarmarkError(
             f"The recipe {name} is not valid: {describe_invalid(error)}.",
-            'start it with extends = "default", and see docs/training.md for its keys.',
+            'start it with extends = "head" or "default", and see docs/training.md for its keys.',
         ) from error

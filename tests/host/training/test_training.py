@@ -148,7 +148,7 @@ def test_cross_validation_on_a_cluster_never_trains_on_what_it_scores(root, tmp_
     everything = {str(path) for path in (root / "data").glob("*/*")}
     assert sorted(map(sorted, seen)) == sorted(sorted(everything - names) for names in scored)
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert page.count('src="data:image/png') == page.count("src=") == 2
+    assert page.count('src="data:image/png') == page.count("src=") == 2 + page.count('class="spectrogram"')
 
 
 def test_a_sweep_measures_each_width(root, tmp_path):

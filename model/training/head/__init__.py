@@ -1,0 +1,1 @@
+"""Adding classes to a finished model: one dense layer on its last features, learnt without TensorFlow."""
