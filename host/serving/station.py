@@ -65,7 +65,7 @@ class Station:
         self._stopped.set()
 
     def state(self) -> dict[str, Any]:
-        active = list(self._recorder.active.values()) if self._recorder else []
+        active = list(recorder.active.values()) if (recorder := self._recorder) else []
         return {
             "name": self.name,
             "state": self._condition,
@@ -210,14 +210,19 @@ class Station:
                 config.set_muted(label, label in table.mute)
             if "threshold" in self._fixed(label):
                 config.set_threshold(label, table.thresholds[label])
-        if config.pack() != before:
-            board.save_config()
-        self.troubles["file"] = " ".join(
+        troubles = [
             f"In the file, {self.name}'s {key} names {label!r}, which is not one of its sounds."
             for label, key in keys.items()
             if label not in board.labels
-        )
-        if self.troubles["file"] and self._condition == "starting":
+        ]
+        try:
+            if config.pack() != before:
+                board.save_config()
+        except (EarmarkError, OSError) as error:  # such as a full disk, which must not stop the listening
+            troubles.append(f"{self.name} listens without the file's settings. {error}")
+            board.forget_config()
+        self.troubles["file"] = " ".join(troubles)
+        if troubles and self._condition == "starting":
             log.warning("%s", self.troubles["file"])
 
     def _fixed(self, label: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-EVERYDAY = ("features", "firmware", "mel", "library", "compiler", "hrbf")
+EVERYDAY = ("features", "firmware", "mel", "library", "compiler", "hrbf", "serving")
 LONG = ("machine", "day")
 
 

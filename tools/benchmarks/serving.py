@@ -48,7 +48,7 @@ _FILL = """
 WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :events)
 INSERT INTO events SELECT :first + n * :step, 'Room ' || (n % 8),
     iif(n % 100000, 'sound_' || (n % 15), 'rare'),
-    'pc', n, 1, 3, 0.9, -20, 0, 0, zeroblob(104), NULL, '' FROM numbers
+    'pc', n, 1, 3, 0.9, -20, 0, 0, zeroblob(168), NULL, '' FROM numbers
 """
 _NOTE_EACH_START = """async (seconds) => {
     const shown = [];

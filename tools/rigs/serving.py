@@ -90,7 +90,10 @@ class LoopbackServer:
 
 
 class Camera(LoopbackServer):
-    """Streams a WAV without end: what it is told to play, and else its `background` in a loop."""
+    """Streams a WAV without end: what it is told to play, and else its `background` in a loop.
+
+    Only its latest client gets any, so one that is going away cannot take what the next should hear.
+    """
 
     def __init__(self, background: Samples | None = None) -> None:
         super().__init__(self._stream)
@@ -99,6 +102,7 @@ class Camera(LoopbackServer):
         self.in_real_time = True
         self._background = cycle(_blocks(np.zeros(BLOCK, np.float32) if background is None else background))
         self._waiting: deque[bytes] = deque()
+        self._client: BaseHTTPRequestHandler | None = None
 
     @property
     def is_quiet(self) -> bool:
@@ -111,8 +115,10 @@ class Camera(LoopbackServer):
         request.send_response(self.status)
         request.end_headers()
         request.wfile.write(_WAV_HEAD)
-        due = time.monotonic()
-        while self.status == 200 and not self.closing.wait(max(0, due - time.monotonic())):
+        due, self._client = time.monotonic(), request
+        while not self.closing.wait(max(0, due - time.monotonic())):
+            if self.status != 200 or self._client is not request:
+                return
             request.wfile.write(self._waiting.popleft() if self._waiting else next(self._background))
             due += BLOCK / RATE * self.in_real_time
 

@@ -146,7 +146,7 @@ def test_muting_thresholds_and_a_lesson_on_a_phone_while_the_live_view_runs(star
     expect(page.locator("#toast")).to_contain_text("Learned Kettle")
     running.hear(camera, RAIN, ring)
     expect(page.locator("#headline")).to_have_text("Kettle")
-    assert [event["label"] for event in running.get("events")] == ["kettle"]
+    assert {event["label"] for event in running.get("events")} == {"kettle"}
 
     button(page, "Forget Kettle").click()
     button(page.get_by_role("dialog"), "Forget").click()

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import signal
@@ -13,6 +14,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import jinja2
 import pytest
 import soundfile
 
@@ -208,6 +210,26 @@ def test_the_manuals_file_is_understood(tmp_path, monkeypatch):
     monkeypatch.setenv("NTFY_TOPIC", "t")
     (tmp_path / "home.toml").write_text(from_manual("file"))
     assert [one.chosen_port for one in read_config(tmp_path / "home.toml").source] == ["pc", "pc", "auto"]
+
+
+def test_the_manuals_automation_uses_only_what_the_webhook_posts(start, camera):
+    with Receiver() as receiver:
+        start(f"[[webhook]]\nurl = '{receiver.url}'", Hall=camera)
+        camera.play(BARK)
+        posted = {**json.loads(receiver.next().body), "label": "smoke_alarm", "late": False}
+    rendered = [
+        jinja2.Template(text, undefined=jinja2.StrictUndefined).render(trigger={"json": posted})
+        for text in re.findall(r'"(.*\{\{.*)"', from_manual("automation"))
+    ]
+    assert rendered == ["True", "Smoke alarm", "Heard in Hall", "True"]
+
+
+def test_another_command_can_change_a_source_through_its_folder(start, camera, own_home, notes):
+    running = start(Hall=camera)
+    command = ["-c", "from host.cli.main import main; main()", "config", "--mute", "rain", "--port", "pc"]
+    environment = {**os.environ, "EARMARK_HOME": str(own_home / "serve/sources/hall")}
+    subprocess.run([sys.executable, *command, "-m", notes.path], env=environment, check=True)
+    eventually(lambda: [one["muted"] for one in running.source("Hall")["labels"]] == [False, True])
 
 
 def test_the_manuals_unit_is_valid_and_its_service_loses_nothing_shown_to_a_kill(
