@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,13 +17,27 @@ from model.compiler.operators.arithmetic import HEADROOM_BITS, Arithmetic
 from model.compiler.operators.rearrange import merge_loops
 
 UNROLL = 16
-# Words of outputs in a pass along a plane. With fewer outputs, looking for one is not worth its time.
-PLANE_WORDS, FEWEST_PLANE_OUTPUTS = 14, 32
+# Of outputs, in a pass that goes by words.
+MOST_WORDS = 14
+# With fewer, looking for a plane is not worth its time.
+FEWEST_PLANE_OUTPUTS = 32
+# Each takes half an instruction for an output, where MLA takes one.
+MOST_DOUBLINGS = 2
+
+# From an input's index and a word of it: values to keep, and with those, each byte's output.
+Prepare = Callable[[Block, int, Value], Mapping[int, Value]]
+Finish = Callable[[Block, int, Value, Mapping[int, Value]], Iterator[tuple[int, Value]]]
 
 
 def combine(layer: Arithmetic) -> list[Call]:
-    plane = _fitted_plane(layer)
-    asm = _along_plane(layer, plane) if plane else _step_by_step(layer)
+    run, *strides = layer.loops()[-1]
+    has_words = strides == [1, 1] and run >= 4
+    if has_words and layer.operation == "MUL":
+        asm = _products(layer)
+    elif has_words and (plane := _fitted_plane(layer)):
+        asm = _along_plane(layer, plane)
+    else:
+        asm = _step_by_step(layer)
     return [Call(asm.routine(), (*layer.inputs, layer.output))]
 
 
@@ -38,8 +52,7 @@ class _Plane:
 
 def _fitted_plane(layer: Arithmetic) -> _Plane | None:
     """A sum's roundings seldom matter. Find a plane that gives LiteRT's output for all 65,536 pairs."""
-    run, *strides = layer.loops()[-1]
-    if layer.operation == "MUL" or strides != [1, 1] or run < 4 or layer.output.size < FEWEST_PLANE_OUTPUTS:
+    if layer.output.size < FEWEST_PLANE_OUTPUTS:
         return None
     gains = np.array([tensor.scale for tensor in layer.inputs]) / layer.output.scale * (1, layer.sign)
     # Every term, the intercept included, must fit in 32 bits.
@@ -62,44 +75,86 @@ def _loops(layer: Arithmetic) -> list[Offsets]:
     return merge_loops(counts, first_strides, second_strides, output_strides)
 
 
-def _along_plane(layer: Arithmetic, plane: _Plane) -> Assembler:
-    """SMLAWy multiplies by a halfword and drops 16 bits, so each byte goes to the top of a halfword.
-
-    A loop in which one input stands still goes innermost, so that its terms are worked out once in a pass.
-    """
+def _by_words(layer: Arithmetic, prepare: Prepare, finish: Finish) -> Assembler:
+    """A loop in which one input stands still goes innermost, so that each pass prepares its word once."""
     asm = Assembler(layer.operation.lower(), 3)
     *sources, output = asm.arguments
     *outer, (run, *_) = _loops(layer)
     repeating = [loop for loop in outer[-1:] if 0 in loop[1:3]]
     steady = int(not repeating or repeating[0][2] == 0)
 
-    def add_terms(block: Block, index: int, offset: int, totals: list[Value]) -> Iterator[tuple[int, Value]]:
-        """To the totals of four bytes, in the order 0, 2, 1, 3."""
-        for odd in range(2):
-            word = block.op(
-                "and", block.constant(0xFF00FF00), block.load(sources[index], offset), f"lsl #{8 - 8 * odd}"
-            )
-            for byte, mnemonic in ((odd, "smlawb"), (odd + 2, "smlawt")):
-                yield byte, block.op(mnemonic, block.constant(plane.slopes[index]), word, totals[byte])
-
     def body(passes: list[Offsets], start: int = 0) -> None:
         with straight(asm) as block:
             for held, sharing in itertools.groupby(passes, lambda offsets: offsets[steady]):
-                terms = dict(add_terms(block, steady, start + held, [block.constant(plane.intercept)] * 4))
+                prepared = prepare(block, steady, block.load(sources[steady], start + held))
                 for offsets in sharing:
-                    for byte, total in add_terms(
-                        block, 1 - steady, start + offsets[1 - steady], [terms[at] for at in range(4)]
-                    ):
-                        result = block.op("ssat", 8, total, f"asr #{plane.shift}")
+                    word = block.load(sources[1 - steady], start + offsets[1 - steady])
+                    for byte, result in finish(block, 1 - steady, word, prepared):
                         block.store(result, output, start + offsets[2] + byte, "strb")
 
     outer = outer[: len(outer) - len(repeating)]
     whole_words = [*outer, (run // 4, 4, 4, 4), *repeating]
     with asm.using(*asm.arguments):
-        asm.within_cache(lambda limit: asm.nest(whole_words, asm.arguments, limit, body), PLANE_WORDS)
+        asm.within_cache(lambda limit: asm.nest(whole_words, asm.arguments, limit, body), MOST_WORDS)
         if run % 4:
-            asm.nest([*outer, *repeating], asm.arguments, PLANE_WORDS // 2, partial(body, start=run - 4))
+            asm.nest([*outer, *repeating], asm.arguments, MOST_WORDS // 2, partial(body, start=run - 4))
     return asm
+
+
+def _along_plane(layer: Arithmetic, plane: _Plane) -> Assembler:
+    """SMLAWy multiplies by a halfword and drops 16 bits, so each byte goes to the top of a halfword."""
+
+    def add_terms(
+        block: Block, index: int, word: Value, totals: Mapping[int, Value]
+    ) -> Iterator[tuple[int, Value]]:
+        for odd in range(2):
+            halves = block.op("and", block.constant(0xFF00FF00), word, f"lsl #{8 - 8 * odd}")
+            for byte, mnemonic in ((odd, "smlawb"), (odd + 2, "smlawt")):
+                yield byte, block.op(mnemonic, block.constant(plane.slopes[index]), halves, totals[byte])
+
+    def prepare(block: Block, index: int, word: Value) -> dict[int, Value]:
+        return dict(add_terms(block, index, word, dict.fromkeys(range(4), block.constant(plane.intercept))))
+
+    def finish(
+        block: Block, index: int, word: Value, terms: Mapping[int, Value]
+    ) -> Iterator[tuple[int, Value]]:
+        for byte, total in add_terms(block, index, word, terms):
+            yield byte, block.op("ssat", 8, total, f"asr #{plane.shift}")
+
+    return _by_words(layer, prepare, finish)
+
+
+def _products(layer: Arithmetic) -> Assembler:
+    """SXTAB16 widens two bytes and takes off their zero point. A small gain goes into one input's halves."""
+    rescale = Rescale.of(layer.multipliers()[2], 0, 255 * 255, layer.output.zero_point, layer.low)
+    doublings = int(rescale.columns["gain"][0]).bit_length() - 1
+    if doublings <= MOST_DOUBLINGS:
+        rescale = rescale.after_gain()
+
+    def centred(block: Block, index: int, word: Value, odd: int) -> Value:
+        zeros = block.constant((-layer.inputs[index].zero_point & 0xFFFF) * 0x10001)
+        return block.op("sxtab16", zeros, word, f"ror #{8 * odd}")
+
+    def prepare(block: Block, index: int, word: Value) -> dict[int, Value]:
+        halves = {odd: centred(block, index, word, odd) for odd in range(2)}
+        for _ in range(doublings * ("gain" not in rescale.columns)):
+            halves = {odd: block.op("sadd16", value, value) for odd, value in halves.items()}
+        return halves
+
+    def finish(
+        block: Block, index: int, word: Value, others: Mapping[int, Value]
+    ) -> Iterator[tuple[int, Value]]:
+        for odd in range(2):
+            halves = centred(block, index, word, odd)
+            for byte, mnemonic in ((odd, "smulbb"), (odd + 2, "smultt")):
+                yield (
+                    byte,
+                    rescale.emit(block, [block.op(mnemonic, halves, others[odd])], rescale.constants(block))[
+                        0
+                    ],
+                )
+
+    return _by_words(layer, prepare, finish)
 
 
 def _step_by_step(layer: Arithmetic) -> Assembler:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from model.compiler.cortex_m4.assembler import Assembler, Operand, Pointer, Unsuited
 from model.compiler.cortex_m4.schedule import share_no_register
 
+SUBTRACT_IF_LESS = "cmp; it; sub"
+
 
 class Value:
     """Something that lives in a register for a while."""
@@ -83,6 +85,10 @@ class Block:
         self._instructions.append(_Instruction(mnemonic, result, (spent, *operands), in_place=True))
         return result
 
+    def subtract_if_less(self, spent: Value, limit: Value, amount: Value) -> Value:
+        """Two cycles, as an IT folds into the 16-bit CMP before it."""
+        return self.update(SUBTRACT_IF_LESS, spent, limit, amount)
+
     def emit(self, mnemonic: str, *operands: Value | Operand) -> None:
         """An instruction whose result, if any, goes to a held register."""
         self._instructions.append(_Instruction(mnemonic, None, operands))
@@ -117,10 +123,18 @@ class Block:
                 operands.insert(0, register)
             if instruction.target:
                 operands.append(self.asm.address(*instruction.target))
-            self.asm.emit(instruction.mnemonic, *operands)
+            self._emit(instruction.mnemonic, operands)
             end = len(self.asm.lines)
             joins = stores and stores.stop == end - 1 and not loads[index]
             stores = range(stores.start if joins else end - 1, end) if instruction.target else range(0)
+
+    def _emit(self, mnemonic: str, operands: Sequence[Operand]) -> None:
+        if mnemonic == SUBTRACT_IF_LESS:
+            value, limit, amount = operands
+            self.asm.emit("cmp", value, limit)
+            self.asm.emit("it", "lt")
+            mnemonic, operands = "sublt.w", (value, value, amount)
+        self.asm.emit(mnemonic, *operands)
 
     def _by_pointer(self, run: list[Load]) -> list[Load]:
         """Loads overlap only within one memory, and each pointer keeps to one."""

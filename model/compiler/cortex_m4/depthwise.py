@@ -28,6 +28,7 @@ from model.compiler.operators.window import Windowed
 # The weights go in the frame.
 MAX_TAPS = 128
 MAX_LIVE_SUMS = 6
+MOST_HELD_TAPS, ROW_BY_ROW_SUMS = 14, 5
 MOST_INSTRUCTIONS = 220
 # The loop, and the words that two tiles both load, take as long as so many outputs.
 TILE_OVERHEAD_OUTPUTS = 1
@@ -87,14 +88,22 @@ class Sweep:
     def windows_over_a_word(self) -> int:
         return -(-self.planes.along.extent // self.planes.along.stride)
 
+    @property
+    def goes_row_by_row(self) -> bool:
+        """Whether only one row of the window's weights at a time fits in registers."""
+        return (
+            self.planes.layer.taps > MOST_HELD_TAPS and self.planes.across.size > 2 and self.planes.length > 1
+        )
+
     def tile(self, most_outputs: int) -> tuple[int, int]:
         """Lines, and outputs along each."""
         length = self.planes.length
+        longest = ROW_BY_ROW_SUMS if self.goes_row_by_row else length
         if length == 1 or self.windows_over_a_word > MAX_LIVE_SUMS:
             most_outputs = min(most_outputs, MAX_LIVE_SUMS)
         # The last tile overlaps the one before, so the longest is not always the best.
         outputs = min(
-            range(1, min(most_outputs, length) + 1),
+            range(1, min(most_outputs, length, longest) + 1),
             key=lambda count: -(-length // count) * (count + TILE_OVERHEAD_OUTPUTS),
         )
         return -(-self.lines // -(-self.lines // (most_outputs // outputs))), outputs
@@ -120,9 +129,8 @@ class Sweep:
         )
         is_spread = max(product.word_row for product in self.products) * self.planes.row_bytes > NEAR_BYTES
         finishing = 3 + 2 * rounds_negative_ties(self.planes.layer)
-        line = (1.35 + 2 * is_spread) * words + outputs * (
-            len(self.products) + finishing + max(constants - 9, 0)
-        )
+        reloads = 1.3 * constants if self.goes_row_by_row else outputs * max(constants - 9, 0)
+        line = (1.35 + 2 * is_spread) * words + outputs * (len(self.products) + finishing) + reloads
         return -(-self.lines // lines) * -(-self.planes.length // outputs) * (lines * line + constants + 10)
 
 
@@ -292,6 +300,8 @@ def _outputs(
         column, word_row = word_of((line, position), product)
         if planes.length == 1:
             return word_row, column, line
+        if sweep.goes_row_by_row:
+            return line, word_row, column, position
         return line, column, word_row * (planes.across.size > 3), position
 
     sums, done = dict[Place, Value](), Counter[Place]()

@@ -24,12 +24,14 @@ GAINS = range(256, 224, -1)
 ROUNDING_SUMS = 7
 
 
-def fit(layer: Weighted, excess: int, position: int) -> tuple[Rescale, Array] | None:
+def fit(layer: Weighted, excess: int, position: int, two_lines: bool) -> tuple[Rescale, Array] | None:
     """For values of (Σ weight · stored input + excess + nudge) << position, which must be in [0, 2^31).
 
     Gives the rescaling and each channel's nudge, which is under NUDGES, or None if a channel has no line.
+    Negative sums round the other way, so with `two_lines` theirs lies lower by a "fall". The two part at
+    the "middle" of the zero point's step, where neither choice can change an output.
     """
-    shift = position - 1 - int(layer.multiplier.exponent.max())
+    shift, zero = position - 1 - int(layer.multiplier.exponent.max()), layer.output.zero_point
     if not 1 <= shift <= MAX_SHARED_SHIFT:
         return None
     levels = np.arange(int(layer.low) + 1, int(layer.high) + 1)[:, None]
@@ -37,36 +39,46 @@ def fit(layer: Weighted, excess: int, position: int) -> tuple[Rescale, Array] | 
     steps = _first_sums_reaching(layer, levels, least, greatest)
     values = steps - layer.raw_bias() + excess
     nearest = np.round(layer.factors * 2.0 ** (32 + shift - position)).astype(np.int64)
+    half_step, is_below = 1 << (shift - 1), (levels <= zero) & two_lines
 
-    mantissas, addends, nudges = (np.zeros(len(nearest), np.int64) for _ in range(3))
+    def addends(slope: Array, side: Array) -> tuple[Array, Array]:
+        """Nudges × channels: the least and the greatest that cross these levels where they should."""
+        # The line is value · slope + intercept, in units of 2^−(32 + shift) of the output.
+        on_step, nudged = (levels << (32 + shift)) - values * slope, np.arange(NUDGES)[:, None] * slope
+        lowest = on_step.max(axis=0, where=side & (steps <= greatest), initial=-UNBOUNDED)
+        limit = (on_step + slope).min(axis=0, where=side & (steps > least), initial=UNBOUNDED)
+        return -((nudged - lowest) >> 32), (limit - 1 - nudged) >> 32
+
+    columns = {name: np.zeros(len(nearest), np.int64) for name in ("mantissa", "addend", "fall", "nudge")}
     found = np.zeros(len(nearest), bool)
     for change in (0, 1, -1):
-        mantissa = (nearest + change).clip(0, 2**31 - 1)
-        slope = mantissa << position
-        # The line is value · slope + intercept, in units of 2^−(32 + shift) of the output.
-        on_step = (levels << (32 + shift)) - values * slope
-        lowest = on_step.max(axis=0, where=steps <= greatest, initial=-UNBOUNDED)
-        limit = (on_step + slope).min(axis=0, where=steps > least, initial=UNBOUNDED)
-        nudged = np.arange(NUDGES)[:, None] * slope
-        addend = -((nudged - lowest) >> 32)
-        fits = (addend << 32) + nudged < limit
-        new, first = fits.any(axis=0) & ~found, fits.argmax(axis=0)
-        mantissas[new], addends[new], nudges[new] = (
-            mantissa[new],
-            addend[first, range(len(first))][new],
-            first[new],
+        mantissa = (nearest + change).clip(0, INT32_MAX)
+        (first, last), (first_below, last_below) = (
+            addends(mantissa << position, side) for side in (~is_below, is_below)
         )
-        found |= new
-    if not found.all():
-        return None
-    return Rescale({"mantissa": mantissas, "addend": addends}, shift, layer.output.zero_point), nudges
+        addend = np.minimum(np.maximum(first, first_below), last)
+        fall = addend - addend.clip(first_below, last_below)
+        fits = (first <= last) & (first_below <= last_below) & (np.abs(fall) < half_step)
+        new = np.flatnonzero(fits.any(axis=0) & ~found)
+        nudge = fits.argmax(axis=0)[new]
+        for name, chosen in zip(
+            columns, (mantissa[new], addend[nudge, new], fall[nudge, new], nudge), strict=True
+        ):
+            columns[name][new] = chosen
+        found[new] = True
+        if found.all():
+            nudges, falls = columns.pop("nudge"), columns.pop("fall")
+            if falls.any():
+                columns |= {"fall": falls, "middle": np.full_like(falls, (zero << shift) + half_step)}
+            return Rescale(columns, shift, zero), nudges
+    return None
 
 
 def with_raised_weights(layer: Weighted) -> tuple[Rescale, Array]:
     """For a layer of depth 1. As halfwords, its weights take the rescaling's gain if they have room."""
     exact, weights = Rescale.of_layer(layer), layer.weights[..., 0].astype(np.int64)
     shift = int(np.log2(GAINS[-1] / layer.factors.max())) - 1
-    may_fit = "tie" not in exact.columns and 1 <= shift <= MAX_SHARED_SHIFT
+    may_fit = not exact.rounds_ties and 1 <= shift <= MAX_SHARED_SHIFT
     rescale = (fit_gains(layer, GAINS, shift) if may_fit else None) or exact
     raised = weights * rescale.columns["gain"][:, None, None]
     return (

@@ -311,7 +311,7 @@ class Layout:
     @property
     def finishing_cycles(self) -> float:
         """For a tile."""
-        return 76 + 48 * rounds_negative_ties(self.layer)
+        return 76 + (34 if self.chunks == 1 else 48) * rounds_negative_ties(self.layer)
 
     @cached_property
     def band_cycles(self) -> float:

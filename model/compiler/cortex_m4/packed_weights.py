@@ -41,8 +41,11 @@ class Records:
         narrow = largest_product(weights) < fields.FIELD_MIDDLE // 2
         start = fields.FIELD_MIDDLE >> narrow
         exact = Rescale.of_layer(layer, excess=layout.chunks * start)
-        may_fit = layout.chunks == 1 and "tie" not in exact.columns
-        fitted = fitted_rescale.fit(layer, start, fields.HIGH_BIT) if may_fit else None
+        fitted = (
+            fitted_rescale.fit(layer, start, fields.HIGH_BIT, exact.rounds_ties)
+            if layout.chunks == 1
+            else None
+        )
         rescale, nudges = fitted or (exact, np.zeros(channels, np.int64))
         starts = start + nudges - input_offset * layer.weights.sum(axis=(1, 2, 3), dtype=np.int64)
         groups = tile_indices(channels, layout.group)

@@ -7,7 +7,7 @@ For a sum that is not negative, rounding the product and then the shift equals o
 Raising each channel's sum by a power of two gives all channels the same final shift. Then MLA adds
 the bias and raises, SMMLA multiplies and adds the rounding and the zero point, and SSAT shifts and
 saturates. Negative sums round the other way at a tie; that costs two more instructions unless a
-ReLU discards them.
+ReLU discards them, or one where the channels need no raising.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,6 +37,8 @@ class Rescale:
     zero: int
     bits: int = 8
     """Of the output."""
+    rounds_product: bool = False
+    """Whether SMMLAR makes LiteRT's first rounding, as it can where all channels have one exponent."""
 
     @classmethod
     def of(
@@ -67,6 +69,10 @@ class Rescale:
             "mantissa": mantissa,
             "addend": (1 << (shift - 1)) + first_rounding + (zero << shared if shared else 0),
         }
+        if low < zero and shared and np.all(first_rounding == 1):
+            addend = columns["addend"] >> 1
+            columns |= {"gain": columns["gain"] >> 1, "bias": columns["bias"] >> 1, "addend": addend}
+            return cls(columns, shared - 1, zero, rounds_product=True)
         if low < zero and first_rounding.any():
             columns["tie"] = 2 * first_rounding
         if not shared:
@@ -91,7 +97,12 @@ class Rescale:
     @property
     def instructions(self) -> int:
         """For each output, its store included."""
-        return 3 + ("gain" in self.columns) + 2 * ("tie" in self.columns) + 2 * ("shift" in self.columns)
+        ties = self.rounds_product + 2 * ("tie" in self.columns or "fall" in self.columns)
+        return 3 + ("gain" in self.columns) + ties + 2 * ("shift" in self.columns)
+
+    @property
+    def rounds_ties(self) -> bool:
+        return self.rounds_product or "tie" in self.columns
 
     @property
     def varying(self) -> list[str]:
@@ -126,6 +137,9 @@ class Rescale:
         def multiplied(value: Value) -> Value:
             if "addend" not in self.columns:
                 return block.op("smmul", value, constant("mantissa"))
+            if self.rounds_product:
+                addend = block.op("add", constant("addend"), value, "asr #31")
+                return block.op("smmlar", value, constant("mantissa"), addend)
             if "tie" not in self.columns:
                 return block.op("smmla", value, constant("mantissa"), constant("addend"))
             tie = block.op("and", constant("tie"), value, "asr #31")
@@ -134,6 +148,10 @@ class Rescale:
         if "gain" in self.columns:
             sums = [block.op("mla", value, constant("gain"), constant("bias")) for value in sums]
         products = [multiplied(value) for value in sums]
+        if "fall" in self.columns:
+            products = [
+                block.subtract_if_less(value, constant("middle"), constant("fall")) for value in products
+            ]
         if self.shared_shift:
             return [block.op("ssat", self.bits, value, f"asr #{self.shared_shift}") for value in products]
         steps = [block.op("asr", value, constant("shift")) for value in products]

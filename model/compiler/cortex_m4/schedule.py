@@ -154,6 +154,7 @@ def _added_cycles(before: str, text: str, after: str) -> int:
 def aligned(lines: Sequence[str]) -> list[str]:
     """For lines that start on a whole word."""
     result, address, latest_short, before = list(lines), 0, None, Instruction.nothing()
+    earlier_short = None  # for an IT, which folds only into a short instruction
     for index, text in enumerate(lines):
         instruction = _parse(text).instruction
         if instruction.nbytes == 4 and instruction.loads_one_word and instruction.overlaps(before):
@@ -161,7 +162,10 @@ def aligned(lines: Sequence[str]) -> list[str]:
                 result[latest_short] = _widened(result[latest_short])
                 address += 2
             latest_short = None
+        elif IF_THEN.fullmatch(instruction.mnemonic):
+            latest_short = earlier_short if latest_short == index - 1 else latest_short
         elif instruction.nbytes == 2 and not _parse(text).is_barrier:
+            earlier_short = latest_short
             latest_short = index
         address, before = address + instruction.nbytes, instruction
     return result
