@@ -6,6 +6,7 @@ import pytest
 from host.device.board import Board
 from host.device.listener import Listener
 from host.device.verdict import verdict
+from host.lesson import Lesson
 from model.training.acoustics import random_room, reverberate
 from tests.support.tones import ended
 from tools.alarm_sounds import LABELS, RATE, STANDARDS, groups, play, rules_only
@@ -117,3 +118,17 @@ def test_frames_are_halved_only_on_a_link_that_float32_would_outrun(bundle, open
     assert fast_events == slow_events != []
     assert fast_bytes > 4 * 65 > slow_bytes
     assert load < 0.7
+
+
+@pytest.mark.parametrize("label", ["unknown", "my timer"])
+def test_nothing_that_is_taught_silences_a_rhythm(tmp_path, label):
+    samples = in_a_room(play(groups(*STANDARDS["t3"], cycles=3), 3150), above_db=30)
+    with Board.open("pc", "home", store=tmp_path / "store.bin") as board:
+        board.config.set_threshold("smoke_alarm", 1)
+        board.save_config()
+        lesson = Lesson(board, label)
+        list(board.listen([samples]))
+        assert lesson.learn().examples
+        decisions = list(board.listen([samples]))
+        assert verdict(board.labels, decisions, board.model.settings).label == "smoke_alarm"
+    assert {decision.label for decision in decisions if 9 < decision.time < 13} == {"smoke_alarm"}

@@ -7,13 +7,19 @@ from random import Random
 
 import pytest
 
+from tools.alarm_sounds import rules_only
 from tools.fuzz import PACKET, RAW, REPEAT, WAIT, build, operation, valid_requests
 
 EXTREMES = [struct.pack("<f", value) for value in (3e38, -3e38, 1e-45, float("nan"), float("inf"))]
 EXTREMES += [struct.pack("<I", value) for value in (0, 1, 0xFFFF, 0x7FFF_FFFF, 0xFFFF_FFF9, 0xFFFF_FFFF)]
 
 
-@pytest.fixture(scope="module", params=["tones", "shipped"])
+@pytest.fixture(scope="module")
+def rules(tmp_path_factory):
+    return rules_only(tmp_path_factory.mktemp("rules") / "rules")
+
+
+@pytest.fixture(scope="module", params=["tones", "shipped", "rules"])
 def core(request, tmp_path_factory):
     compiler = shutil.which("gcc") or shutil.which("clang") or pytest.skip("needs gcc or clang, for ASan")
     bundle = request.getfixturevalue(request.param)

@@ -105,6 +105,9 @@ def time_commands(
     for seconds, file in recordings.items():
         listen = ("earmark", "listen", file, *VIRTUAL)
         runs = RUNS if seconds == SMALL_S else 1
+        yield command(
+            f"`listen --port pc`, {seconds} s", "earmark", "listen", file, "--port", "pc", audio_s=seconds
+        )
         outputs = ("-o", folder / "events.csv", "--plot", folder / "plot.png", "--force")
         yield command(f"`listen`, {seconds} s", *listen, audio_s=seconds, runs=runs)
         yield command(f"`listen -o --plot`, {seconds} s", *listen, *outputs, audio_s=seconds, runs=runs)
