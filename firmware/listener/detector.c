@@ -230,8 +230,12 @@ static void count_high_steps(earmark_detector *detector, int label, float probab
 }
 
 /* The two alarms differ only in their rhythm, so where one is heard neither the network nor a taught sound
- * has a say. */
+ * has a say. Nor is T4's first burst called smoke. */
 static void apply_rhythms(earmark_detector *detector, const earmark_step *step, float *probabilities) {
+    const int smoke = alarm_labels[EARMARK_T3], carbon_monoxide = alarm_labels[EARMARK_T4];
+    if (smoke != EARMARK_NO_LABEL && carbon_monoxide != EARMARK_NO_LABEL &&
+        step->alarms[EARMARK_T4].suspected_frames)
+        probabilities[smoke] = 0;
     if (!alarm_of(step, EARMARK_T3_LABEL) && !alarm_of(step, EARMARK_T4_LABEL)) return;
     for (int kind = 0; kind < EARMARK_RHYTHMS; kind++) {
         const int label = alarm_labels[kind];

@@ -29,7 +29,8 @@ enum {
     /* A beat is judged this long after its onset, when the pause behind it has been heard. */
     T3_DELAY = EARMARK_FRAMES(860),
     T4_DELAY = 5 * EARMARK_FRAMES(220),
-    MARGIN = EARMARK_FRAMES(100), /* by which an onset may be misplaced */
+    MARGIN = EARMARK_FRAMES(100),        /* by which an onset may be misplaced */
+    T4_SUSPECTED = EARMARK_FRAMES(2200), /* for about as long as a network remembers the burst */
     SAME_BEAT = EARMARK_FRAMES(600),
     /* From onset to onset. The standards' 10% is widened by how roughly a noisy onset is found. */
     T3_PERIOD = EARMARK_FRAMES(1000),
@@ -259,10 +260,14 @@ static void judge(earmark_rhythm *rhythm, int kind, uint32_t pitch) {
     if (kind == EARMARK_T3 && !first_age) first_age = t3_age(rhythm, pitch, 3);
     const bool goes_on =
         kind == EARMARK_T4 && rhythm->t4_pitch == pitch + 1 && evidence_db(*beats) >= CLEAR_DB * 0.75f;
+    if (kind == EARMARK_T4 && evidence_db(*beats) >= T4_EVIDENCE_DB / 2 &&
+        is_pause(rhythm, pitch, beats, T4_SOONEST / 2, MARGIN))
+        rhythm->alarms[kind].suspected_frames = T4_SUSPECTED;
     if (!first_age && !goes_on) return;
     if (kind == EARMARK_T4) rhythm->t4_pitch = pitch + 1;
-    rhythm->alarms[kind] =
-        (earmark_alarm){true, beats->onset_frame - first_age, beats->onset_frame + timings[kind].length};
+    rhythm->alarms[kind] = (earmark_alarm){.heard = true,
+                                           .start_frame = beats->onset_frame - first_age,
+                                           .end_frame = beats->onset_frame + timings[kind].length};
 }
 
 static tone partial_at(const float *frame, const earmark_pitch *pitch, int partial) {
@@ -315,6 +320,7 @@ void earmark_rhythm_hear(earmark_rhythm *rhythm, const float frame[EARMARK_BANDS
                 keep_beat(rhythm->beats[kind][pitch], found, rhythm->frame - delay))
                 judge(rhythm, kind, pitch);
         }
+        rhythm->alarms[kind].suspected_frames -= rhythm->alarms[kind].suspected_frames > 0;
         const uint32_t quiet_frames = rhythm->frame - rhythm->alarms[kind].end_frame;
         if (quiet_frames > timings[kind].patience) rhythm->alarms[kind].heard = false;
         if (kind == EARMARK_T4 && quiet_frames > T4_SAVING_LATEST + T4_DELAY) rhythm->t4_pitch = 0;

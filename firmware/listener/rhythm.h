@@ -29,6 +29,7 @@ enum {
 typedef struct {
     bool heard;
     uint32_t start_frame, end_frame; /* of the pulses that showed it last */
+    uint32_t suspected_frames; /* left, since one cycle came out of a pause. Only T4 is ever suspected */
 } earmark_alarm;
 
 /* One pulse of T3, or one burst of T4's four. */

@@ -7,6 +7,7 @@ from host.device.board import Board
 from host.device.listener import Listener
 from host.device.verdict import verdict
 from host.lesson import Lesson
+from model.bundle import Bundle
 from model.training.acoustics import random_room, reverberate
 from tests.support.tones import ended
 from tools.alarm_sounds import LABELS, RATE, STANDARDS, groups, play, rules_only
@@ -132,3 +133,13 @@ def test_nothing_that_is_taught_silences_a_rhythm(tmp_path, label):
         decisions = list(board.listen([samples]))
         assert verdict(board.labels, decisions, board.model.settings).label == "smoke_alarm"
     assert {decision.label for decision in decisions if 9 < decision.time < 13} == {"smoke_alarm"}
+
+
+def test_the_network_cannot_call_the_first_burst_of_t4_smoke():
+    home = Bundle.load("home")
+    decisions = hear(home, in_a_room(play(groups(*STANDARDS["t4"], cycles=2), 3150), above_db=30))
+    smoke = home.settings.labels.index("smoke_alarm")
+    assert not any(
+        step.probabilities[smoke] for step in decisions if 3.3 < step.time < 5 or 9.2 < step.time < 14
+    )
+    assert "co_alarm" in [event.label for event in ended(decisions)]
