@@ -31,13 +31,13 @@ class DataSet(StrEnum):
 def fetch(
     name: Annotated[DataSet, typer.Argument(help="The data set.")],
     output: DataFolder,
-    url: Annotated[str | None, typer.Option(help="A mirror of the ESC-50 repository.")] = None,
+    url: Annotated[str | None, typer.Option(help="A mirror of the ESC-10 repository.")] = None,
 ) -> None:
-    """Download a public data set (176 MB)."""
-    from host.training.fetch import ESC50_URL, fetch_esc10
+    """Download a public data set (42 MB)."""
+    from host.training.fetch import ESC10_URL, fetch_esc10
 
     with progress() as report:
-        count = fetch_esc10(output, url or ESC50_URL, report)
+        count = fetch_esc10(output, url or ESC10_URL, report)
     print(f"{output} holds the {count} clips of {name}, by Karol J. Piczak. LICENSE.txt credits each one.")
 
 

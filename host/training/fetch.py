@@ -1,85 +1,58 @@
-"""Downloading ESC-10, which is published as a part of ESC-50."""
+"""Downloading ESC-10, from one commit of its repository and checked against `esc10.sha256`."""
 
-import csv
-import http.client
-import io
-import urllib.request
-from collections.abc import Callable
+import logging
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
 
-import soundfile
+import pooch
+import requests
 
-from model.datasets.layouts import ESC10_FOLDERS, ESC_NAME
+from model.datasets.layouts import ESC10_FOLDERS
 from model.errors import EarmarkError
-from model.files import write_whole
+from model.progress import Report, no_report
 
-ESC50_URL = "https://raw.githubusercontent.com/karolpiczak/ESC-50/master"
+ESC10_URL = "https://raw.githubusercontent.com/karolpiczak/ESC-10/553c8f1743b9dba6b282e1323c3ca8fa76923448"
+CHECKSUMS = Path(__file__).with_name("esc10.sha256")
+RETRIES = 2
+_CREDITS = "LICENSE.txt"
 _CONNECTIONS = 8
-_TIMEOUT_S = 30
-_TRIES = 3
-_LARGEST_BYTES = 16 << 20
 
 
-def fetch_esc10(
-    output: Path, url: str = ESC50_URL, report: Callable[[str, int, int], None] = lambda *_: None
-) -> int:
-    """Fill `output` with a folder for each class, and count the clips. Those already there are kept."""
-    url = url.rstrip("/")
-    clips = _list_clips(url)
-    output.mkdir(parents=True, exist_ok=True)
-    if not (output / "LICENSE.txt").exists():
-        _save(output / "LICENSE.txt", _download(f"{url}/LICENSE"))
+def fetch_esc10(output: Path, url: str = ESC10_URL, report: Report = no_report) -> int:
+    """Fill `output` with a folder for each class, and count the clips. Whole ones that are there are kept."""
+    hashes, urls = {}, {}
+    for line in CHECKSUMS.read_text().splitlines():
+        digest, path = line.split(maxsplit=1)
+        folder, name = PurePosixPath(path).parent.name, PurePosixPath(path).name
+        ours = f"{ESC10_FOLDERS[folder]}/{name}" if folder else _CREDITS
+        hashes[ours], urls[ours] = digest, f"{url.rstrip('/')}/{quote(path)}"
+    for name in hashes:
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+    pooch.get_logger().setLevel(logging.WARNING)
+    files = pooch.Pooch(output, url, hashes, urls, retry_if_failed=RETRIES)
 
-    def fetch(clip: Path) -> None:
-        if not (output / clip).exists():
-            _save(output / clip, _download_audio(f"{url}/audio/{clip.name}"))
+    def fetch(name: str) -> None:
+        if _is_there_from_esc50(output / name):
+            return
+        try:
+            files.fetch(name, downloader=pooch.HTTPDownloader(chunk_size=1 << 16))
+        except requests.RequestException as error:
+            raise EarmarkError(
+                f"Cannot download {urls[name]}: {error}.",
+                "check the connection and run it again; it resumes.",
+            ) from error
+        except ValueError as error:
+            raise EarmarkError(
+                f"{urls[name]} is not ESC-10's file: its SHA-256 differs.", "check --url, and any proxy."
+            ) from error
 
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
-        for done, _ in enumerate(pool.map(fetch, clips), start=1):
-            report("Downloading", done, len(clips))
-    return len(clips)
+        for done, _ in enumerate(pool.map(fetch, hashes), start=1):
+            report("Downloading", done, len(hashes))
+    return len(hashes.keys() - {_CREDITS})
 
 
-def _list_clips(url: str) -> list[Path]:
-    address = f"{url}/meta/esc50.csv"
-    rows = csv.DictReader(io.StringIO(_download(address).decode("utf-8-sig", "replace")), restval="")
-    names = [(row.get("category", ""), row.get("filename", "")) for row in rows if row.get("esc10") == "True"]
-    # The names become paths, so only those of the expected form will do.
-    if not names or not all(
-        label in ESC10_FOLDERS.values() and name.endswith(".wav") and ESC_NAME.fullmatch(name[:-4])
-        for label, name in names
-    ):
-        raise EarmarkError(f"{address} is not ESC-50's list of clips.", "check --url, and any proxy.")
-    return [Path(label, name) for label, name in names]
-
-
-def _download(address: str) -> bytes:
-    for _ in range(_TRIES):
-        try:
-            with urllib.request.urlopen(address, timeout=_TIMEOUT_S) as response:
-                content: bytes = response.read(_LARGEST_BYTES + 1)
-                if len(content) > _LARGEST_BYTES:
-                    raise EarmarkError(f"{address} is too large to be part of ESC-50.", "check --url.")
-                if len(content) >= int(response.headers.get("Content-Length", 0)):
-                    return content
-                cause = "the connection closed early"
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause = str(error)
-    raise EarmarkError(
-        f"Cannot download {address}: {cause}.", "check the connection and run it again; it resumes."
-    )
-
-
-def _download_audio(address: str) -> bytes:
-    content = _download(address)
-    try:
-        soundfile.info(io.BytesIO(content))
-    except soundfile.LibsndfileError as error:
-        raise EarmarkError(f"{address} is not audio.", "check --url, and any proxy.") from error
-    return content
-
-
-def _save(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    write_whole(path, content)
+def _is_there_from_esc50(file: Path) -> bool:
+    """ESC-50 has the same clips as WAV files, with the class's number added. Both would count."""
+    return file.exists() if file.name == _CREDITS else any(file.parent.glob(f"{file.stem}-*.wav"))

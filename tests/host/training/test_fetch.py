@@ -1,3 +1,5 @@
+import hashlib
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -6,27 +8,30 @@ import numpy as np
 import pytest
 import soundfile
 
+from host.training import fetch
 from host.training.fetch import fetch_esc10
 from model.datasets.layouts import find_clips
 from model.errors import EarmarkError
 
-TABLE = """filename,fold,target,category,esc10,src_file,take
-1-11-A-0.wav,1,0,dog,True,11,A
-1-13-A-3.wav,1,3,cow,False,13,A
-2-12-A-10.wav,2,10,rain,True,12,A
-"""
+CLIPS = ("001 - Dog bark/1-11-A.ogg", "002 - Rain/2-12-A.ogg")
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     root = tmp_path / "mirror"
-    for folder in ("meta", "audio"):
-        (root / folder).mkdir(parents=True)
-    (root / "meta/esc50.csv").write_text(TABLE)
-    (root / "LICENSE").write_text("credits")
-    for name in ("1-11-A-0.wav", "2-12-A-10.wav"):
-        soundfile.write(root / "audio" / name, np.ones(99) / 2, 8000)
+    for name in CLIPS:
+        (root / name).parent.mkdir(parents=True)
+        soundfile.write(root / name, np.ones(99) / 2, 8000)
+    (root / "README.txt").write_text("credits")
+    sums = "".join(f"{sha256(root / name)}  {name}\n" for name in (*CLIPS, "README.txt"))
+    (tmp_path / "sums").write_text(sums)
+    monkeypatch.setattr(fetch, "CHECKSUMS", tmp_path / "sums")
+    monkeypatch.setattr(fetch, "RETRIES", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield root, f"http://127.0.0.1:{server.server_port}"
@@ -40,27 +45,36 @@ def test_fetch_gives_a_data_set_with_its_official_folds(earmark, mirror, tmp_pat
     assert (tmp_path / "data/LICENSE.txt").read_text() == "credits"
 
 
-def test_a_failed_fetch_resumes(mirror, tmp_path):
-    root, url = mirror
-    (root / "audio/2-12-A-10.wav").rename(root / "away")
-    with pytest.raises(EarmarkError, match=r"2-12-A-10\.wav.*404"):
-        fetch_esc10(tmp_path / "data", url)
-    (root / "away").rename(root / "audio/2-12-A-10.wav")
-    (root / "audio/1-11-A-0.wav").unlink()
-    fetch_esc10(tmp_path / "data", url)
-    assert len(find_clips(tmp_path / "data")) == 2
+def test_a_failed_fetch_resumes_and_mends_a_damaged_clip(mirror, tmp_path):
+    (root, url), data = mirror, tmp_path / "data"
+    (root / CLIPS[1]).rename(root / "away")
+    with pytest.raises(EarmarkError, match=r"2-12-A\.ogg.*404"):
+        fetch_esc10(data, url)
+    (root / "away").rename(root / CLIPS[1])
+    (root / CLIPS[0]).unlink()
+    fetch_esc10(data, url)
+    assert len(find_clips(data)) == 2
+    (data / "rain/2-12-A.ogg").write_text("cut short")
+    fetch_esc10(data, url)
+    assert sha256(data / "rain/2-12-A.ogg") == sha256(root / CLIPS[1])
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "cause"),
-    [
-        ("audio/1-11-A-0.wav", "<html>Log in</html>", "not audio"),
-        ("meta/esc50.csv", "<html>Log in</html>", "not ESC-50"),
-        ("meta/esc50.csv", TABLE.replace("1-11", "../1-11"), "not ESC-50"),
-    ],
-)
-def test_what_is_not_the_data_set_is_not_kept(mirror, tmp_path, name, text, cause):
-    (mirror[0] / name).write_text(text)
-    with pytest.raises(EarmarkError, match=cause):
+def test_another_sound_under_a_clips_name_is_not_kept(mirror, tmp_path):
+    soundfile.write(mirror[0] / CLIPS[0], np.zeros(99), 8000)
+    with pytest.raises(EarmarkError, match=r"1-11-A\.ogg is not ESC-10's file"):
         fetch_esc10(tmp_path / "data", mirror[1])
-    assert not list((tmp_path / "data").rglob("1-11*"))
+    assert not list((tmp_path / "data/dog").iterdir())
+
+
+def test_a_clip_that_came_from_esc50_is_not_doubled(mirror, tmp_path):
+    (tmp_path / "data/dog").mkdir(parents=True)
+    soundfile.write(tmp_path / "data/dog/1-11-A-0.wav", np.ones(99) / 2, 8000)
+    fetch_esc10(tmp_path / "data", mirror[1])
+    assert [clip.path.name for clip in find_clips(tmp_path / "data")] == ["1-11-A-0.wav", "2-12-A.ogg"]
+
+
+def test_the_checksums_are_those_of_the_data_set_at_a_fixed_commit(shared):
+    listed = dict(line.split(maxsplit=1)[::-1] for line in fetch.CHECKSUMS.read_text().splitlines())
+    assert len(listed) == 401
+    assert listed == {name: sha256(shared / "data/esc10" / name) for name in listed}
+    assert re.search("/[0-9a-f]{40}$", fetch.ESC10_URL)
