@@ -11,3 +11,15 @@ class EarmarkError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message}\nHint: {self.hint}" if self.hint else self.message
+
+
+class LiteRtMissing(EarmarkError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This needs LiteRT, which is not installed.",
+            "run `pip install ai-edge-litert`. It has no build for an Intel Mac or the newest Python.",
+        )
+
+
+def is_litert(error: ModuleNotFoundError) -> bool:
+    return (error.name or "").partition(".")[0] == "ai_edge_litert"

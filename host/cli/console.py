@@ -12,7 +12,7 @@ from typing import Any, TextIO, cast
 import typer
 
 from host.cli.signals import interruptible
-from model.errors import EarmarkError
+from model.errors import EarmarkError, LiteRtMissing, is_litert
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LOGIN = re.compile(r"\b((?:rtsp|http)s?:/+)[^/\s]*@", re.IGNORECASE)
@@ -49,6 +49,11 @@ def run_reporting_errors(command: Callable[[], object]) -> None:
             command()
     except EarmarkError as error:
         notice(error)
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        if not is_litert(error):
+            raise
+        notice(LiteRtMissing())
         sys.exit(1)
     except OSError as error:
         subject = f"use {error.filename}" if error.filename else "go on"

@@ -1,6 +1,7 @@
 """Checks of everything that Earmark needs, each of which may fail without stopping the others."""
 
 import importlib.metadata
+import importlib.util
 import platform
 import shutil
 import subprocess
@@ -11,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from host.build.firmware import build_firmware
-from host.build.known_vector import known_vector
 from host.device.board import Board
 from host.device.connect import AUTO, PC, VIRTUAL, resolve_port
 from host.flashing.backup import describe_waiting
@@ -21,7 +21,7 @@ from host.listening.microphone import Microphone, microphone_name
 from host.targets.boards import BOARDS, DISCOVERY
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
-from model.errors import EarmarkError
+from model.errors import EarmarkError, LiteRtMissing
 
 _PACKAGES = ("earmark", "numpy", "unicorn", "pyserial", "platformio")
 _LISTEN_S = 0.5
@@ -94,6 +94,11 @@ class Doctor:
                 "known vector", Health.MISSING, f"give the board's model, {board.model.name}, with --model"
             )
             return
+        if not importlib.util.find_spec("ai_edge_litert"):
+            yield Finding("known vector", Health.MISSING, str(LiteRtMissing()))
+            return
+        from host.build.known_vector import known_vector
+
         vector = known_vector(self._bundle)
         result = board.infer(vector.spectrogram)
         error = np.abs(list(result.probabilities.values()) - vector.probabilities).max()
