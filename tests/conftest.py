@@ -42,6 +42,14 @@ def private_home(tmp_path_factory, pytestconfig):
     return home
 
 
+@pytest.fixture(scope="session", autouse=True)
+def port_like_usb():
+    """The virtual port is as awkward as an ST-LINK's."""
+    from host.virtual.port import VirtualPort
+
+    VirtualPort.like_usb = True
+
+
 @pytest.fixture(autouse=True)
 def same_sequence_numbers(monkeypatch):
     """A link starts at a random number, which changes its bytes and so what noise does to them."""

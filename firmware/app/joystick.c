@@ -84,6 +84,12 @@ static void end(uint32_t elapsed_ms) {
     enter(TELLING, alike ? TOO_ALIKE : learned ? LEARNED : FAILED);
 }
 
+/* A press must last a second, so the wakes that sound causes are enough to notice its start. */
+uint32_t joystick_idle_ms(void) {
+    return EARMARK_EMBEDDING_SIZE && state != IDLE ? program_left_ms(looked_ms, LOOK_EVERY_MS)
+                                                   : PROGRAM_NO_DEADLINE;
+}
+
 void joystick_poll(void) {
     if (!EARMARK_EMBEDDING_SIZE) return;
     if (standalone_mode() != PROTOCOL_MICROPHONE_ALONE) {

@@ -127,9 +127,13 @@ static void receive(const framing_packet *packet, uint32_t payload_bytes) {
         refuse(header->sequence, PROTOCOL_STATUS_OUT_OF_ORDER);
 }
 
+static uint32_t until_fallback_ms(void) {
+    if (baud == PROTOCOL_BASE_BAUD) return PROGRAM_NO_DEADLINE;
+    return program_left_ms(last_packet_ms, PROTOCOL_BAUD_FALLBACK_MS + 1);
+}
+
 static void settle_baud(void) {
-    if (baud != PROTOCOL_BASE_BAUD && board_milliseconds() - last_packet_ms > PROTOCOL_BAUD_FALLBACK_MS)
-        wanted_baud = PROTOCOL_BASE_BAUD;
+    if (!until_fallback_ms()) wanted_baud = PROTOCOL_BASE_BAUD;
     if (baud == wanted_baud) return;
     baud = wanted_baud;
     board_flush();
@@ -154,5 +158,6 @@ void link_poll(void) {
             refuse(expected_sequence, decoder.status);
         }
     }
-    board_sleep();
+    board_sleep(
+        program_sooner(until_fallback_ms(), running->idle_ms ? running->idle_ms() : PROGRAM_NO_DEADLINE));
 }

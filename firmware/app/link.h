@@ -7,7 +7,7 @@
 /* Starts the board and the program. */
 void link_init(const program *served);
 
-/* Answers every request that has arrived, then sleeps for a millisecond at most. Call it for ever. */
+/* Answers every request that has arrived, then sleeps until there is more to do. Call it for ever. */
 void link_poll(void);
 
 #endif

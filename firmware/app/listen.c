@@ -57,6 +57,13 @@ static void poll(void) {
         standalone_set_mode(PROTOCOL_MICROPHONE_OFF);
 }
 
+static uint32_t idle_ms(void) {
+    const uint32_t busy_ms = program_sooner(standalone_idle_ms(), joystick_idle_ms());
+    if (host_gone_ms == UINT64_MAX) return busy_ms;
+    const uint64_t now_ms = uptime_ms();
+    return now_ms < host_gone_ms ? program_sooner(busy_ms, (uint32_t)(host_gone_ms - now_ms)) : 0;
+}
+
 static protocol_status describe(const program_request *request, program_reply *reply) {
     uint32_t offset;
     if (!program_read(request, &offset, sizeof offset)) return PROTOCOL_STATUS_WRONG_LENGTH;
@@ -141,4 +148,5 @@ const program listen_program = {.kind = PROTOCOL_PROGRAM_LISTEN,
                                 .init = init,
                                 .keep_up = standalone_keep_up,
                                 .poll = poll,
+                                .idle_ms = idle_ms,
                                 .handle = handle};

@@ -3,7 +3,14 @@
 #include <float.h>
 #include <string.h>
 
+#include "board.h"
+
 enum { HALF_EXPONENT = 0x7C00, HALF_SIGN = 0x8000 };
+
+uint32_t program_left_ms(uint32_t since_ms, uint32_t wait_ms) {
+    const uint32_t waited_ms = board_milliseconds() - since_ms;
+    return waited_ms < wait_ms ? wait_ms - waited_ms : 0;
+}
 
 bool program_read(const program_request *request, void *into, uint32_t bytes) {
     if (request->bytes != bytes) return false;

@@ -27,9 +27,18 @@ typedef struct {
     /* May be NULL. Called between requests, and between the store's writes, so it must not use the store. */
     void (*keep_up)(void);
     void (*poll)(void); /* may be NULL; called between requests only */
+    /* May be NULL. How soon those two must be called again, if no request or sound comes first. */
+    uint32_t (*idle_ms)(void);
     /* Any status but OK replaces the reply with an ERROR, and must leave the program as it was. */
     protocol_status (*handle)(const program_request *request, program_reply *reply);
 } program;
+
+#define PROGRAM_NO_DEADLINE UINT32_MAX
+
+/* What is left of a wait of `wait_ms` that began at `since_ms` on the board's clock. */
+uint32_t program_left_ms(uint32_t since_ms, uint32_t wait_ms);
+
+static inline uint32_t program_sooner(uint32_t a_ms, uint32_t b_ms) { return a_ms < b_ms ? a_ms : b_ms; }
 
 /* Copies a payload that must be exactly `bytes` long. */
 bool program_read(const program_request *request, void *into, uint32_t bytes);

@@ -6,6 +6,7 @@
 #include "capture.h"
 #include "config.h"
 #include "event_log.h"
+#include "frontend.h"
 #include "stream.h"
 #include "uptime.h"
 
@@ -19,6 +20,8 @@ enum {
 static protocol_microphone mode;
 static uint64_t stream_start_ms;
 static uint32_t overruns, lost_samples, looked_ms;
+static uint32_t awaited_samples,
+    step_due_ms; /* until the step in hand is complete; the time from the last look */
 
 /* Decisions that wait for the host, each after its length. */
 static uint8_t queue[QUEUE_BYTES];
@@ -83,6 +86,8 @@ static protocol_status start(protocol_microphone wanted) {
         if (status != PROTOCOL_STATUS_OK) return status;
     }
     capture_start();
+    awaited_samples = EARMARK_FFT_SIZE - EARMARK_HOP + STREAM_STEP_SAMPLES;
+    step_due_ms = 0;
     stream_start_ms = uptime_ms() + PROTOCOL_SETTLING_MS;
     mode = wanted;
     return PROTOCOL_STATUS_OK;
@@ -106,21 +111,38 @@ static bool overran(void) {
     return lost != 0;
 }
 
+static void hear(const int16_t *pcm, uint32_t count) {
+    const earmark_answer *answer = NULL;
+    stream_hear_pcm(pcm, count, &answer);
+    deliver(answer);
+    awaited_samples += (count >= awaited_samples ? STREAM_STEP_SAMPLES : 0) - count;
+}
+
+/* A step can take long enough for DMA to reach what is still unread, so each block has a look of its own. A
+ * ring's worth is the most at a time, or a model that can hardly keep up would shut the link out. */
 void standalone_keep_up(void) {
-    if (!listening() || board_milliseconds() - looked_ms < LOOK_EVERY_MS) return;
-    looked_ms = board_milliseconds();
-    if (overran()) {
-        const protocol_microphone interrupted = mode;
-        stop();
-        start(interrupted);
-        return;
+    if (!listening() || program_left_ms(looked_ms, program_sooner(LOOK_EVERY_MS, step_due_ms))) return;
+    step_due_ms = 0;
+    for (int block = 0; block < CAPTURE_RING_SAMPLES / BLOCK_SAMPLES; block++) {
+        looked_ms = board_milliseconds();
+        if (overran()) {
+            const protocol_microphone interrupted = mode;
+            stop();
+            start(interrupted);
+            return;
+        }
+        int16_t pcm[BLOCK_SAMPLES];
+        const uint32_t count = capture_read(pcm, BLOCK_SAMPLES);
+        hear(pcm, count);
+        if (count < BLOCK_SAMPLES) {
+            step_due_ms = awaited_samples / (PROTOCOL_MICROPHONE_HZ / 1000) + 2; /* both clocks round down */
+            return;
+        }
     }
-    int16_t pcm[BLOCK_SAMPLES];
-    for (uint32_t count; (count = capture_read(pcm, BLOCK_SAMPLES)) != 0;) {
-        const earmark_answer *answer = NULL;
-        stream_hear_pcm(pcm, count, &answer);
-        deliver(answer);
-    }
+}
+
+uint32_t standalone_idle_ms(void) {
+    return listening() ? program_left_ms(looked_ms, step_due_ms) : PROGRAM_NO_DEADLINE;
 }
 
 void standalone_poll(program_reply *reply) {

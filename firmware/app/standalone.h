@@ -17,6 +17,9 @@ protocol_status standalone_set_mode(protocol_microphone wanted);
 /* Hears what the microphone has gathered. */
 void standalone_keep_up(void);
 
+/* How soon the sound of a whole step will have arrived. */
+uint32_t standalone_idle_ms(void);
+
 /* Serves POLL: the oldest decision that a watching host has not had, or a recording's next samples. */
 void standalone_poll(program_reply *reply);
 

@@ -39,6 +39,7 @@ typedef struct {
 
 static log_index current;
 static bool too_new;
+static bool holds_torn_word; /* the current area does, so the next write leaves it */
 static uint32_t changes[PROTOCOL_STORE_KEYS + 1];
 static void (*between_operations)(void);
 
@@ -55,6 +56,12 @@ static uint32_t padded(uint32_t bytes) { return (bytes + WORD - 1) / WORD * WORD
 static uint32_t record_bytes(uint32_t value_bytes) { return WORD + padded(value_bytes) + WORD; }
 static uint32_t end_of(extent area) { return area.offset + area.bytes; }
 
+static bool read_word(uint32_t offset, uint64_t *word) {
+    if (board_flash_read(offset, word)) return true;
+    if (offset >= current.area.offset && offset < end_of(current.area)) holds_torn_word = true;
+    return false;
+}
+
 /* A field and its CRC in one word, which a half-written or half-erased word does not pass for. */
 static uint64_t seal(uint32_t field) {
     return (uint64_t)~framing_crc(0, (const uint8_t *)&field, sizeof field) << 32 | field;
@@ -62,7 +69,7 @@ static uint64_t seal(uint32_t field) {
 
 static bool read_sealed(uint32_t offset, uint32_t *field) {
     uint64_t word;
-    if (!board_flash_read(offset, &word)) return false;
+    if (!read_word(offset, &word)) return false;
     *field = (uint32_t)word;
     return word == seal(*field);
 }
@@ -70,7 +77,7 @@ static bool read_sealed(uint32_t offset, uint32_t *field) {
 static bool is_erased(uint32_t offset, uint32_t bytes) {
     uint64_t word;
     for (uint32_t at = offset; at < offset + bytes; at += WORD)
-        if (!board_flash_read(at, &word) || word != UINT64_MAX) return false;
+        if (!read_word(at, &word) || word != UINT64_MAX) return false;
     return true;
 }
 
@@ -78,7 +85,7 @@ static bool is_whole(extent value) {
     uint32_t crc = 0, expected;
     for (uint32_t at = 0; at < value.bytes; at += WORD) {
         uint64_t word;
-        if (!board_flash_read(value.offset + at, &word)) return false;
+        if (!read_word(value.offset + at, &word)) return false;
         crc = framing_crc(crc, (const uint8_t *)&word, WORD);
     }
     return read_sealed(value.offset + padded(value.bytes), &expected) && crc == expected;
@@ -124,6 +131,7 @@ void store_init(void (*keep_up)(void)) {
     store_abandon();
     find_area(AREA_BYTES, FORMAT_VERSION);
     if (!current.area.bytes) find_area(FIRST_AREA_BYTES, 1);
+    holds_torn_word = false;
     if (current.area.bytes && !too_new) scan_records(&current);
 }
 
@@ -141,7 +149,7 @@ protocol_status store_read(uint32_t key, uint32_t offset, void *into, uint32_t b
         const uint32_t at = current.values[key].offset + offset + done, skipped = at % WORD;
         const uint32_t taken = bytes - done < WORD - skipped ? bytes - done : WORD - skipped;
         uint64_t word;
-        if (!board_flash_read(at - skipped, &word)) return PROTOCOL_STATUS_FLASH_FAILED;
+        if (!read_word(at - skipped, &word)) return PROTOCOL_STATUS_FLASH_FAILED;
         memcpy((uint8_t *)into + done, (const uint8_t *)&word + skipped, taken);
         done += taken;
     }
@@ -156,7 +164,7 @@ static void let_others_run(void) {
 static bool write_word(uint32_t offset, uint64_t word) {
     uint64_t written;
     if (offset % (32 * WORD) == 0) let_others_run();
-    return board_flash_write(offset, word) && board_flash_read(offset, &written) && written == word;
+    return board_flash_write(offset, word) && read_word(offset, &written) && written == word;
 }
 
 /* Erases the other area, and copies every record there but those of the keys being replaced. */
@@ -176,8 +184,7 @@ static bool move_records(uint32_t replaced_keys) {
         next->values[key] = (extent){next->end + WORD, value.bytes};
         for (uint32_t at = 0; at < record_bytes(value.bytes); at += WORD, next->end += WORD) {
             uint64_t word;
-            if (!board_flash_read(value.offset - WORD + at, &word) || !write_word(next->end, word))
-                return false;
+            if (!read_word(value.offset - WORD + at, &word) || !write_word(next->end, word)) return false;
         }
     }
     return true;
@@ -195,8 +202,8 @@ static bool fits(uint32_t replaced_key, uint32_t bytes) {
 static bool open_record(uint32_t key, uint32_t bytes) {
     log_index *next = &writing.next;
     const uint32_t needed = record_bytes(bytes);
-    const bool appending =
-        !writing.joined && needed <= end_of(current.area) - current.end && is_erased(current.end, needed);
+    const bool appending = !writing.joined && !holds_torn_word &&
+                           needed <= end_of(current.area) - current.end && is_erased(current.end, needed);
     if (appending) *next = current;
     if (!appending && !writing.joined && !move_records(1u << key)) return false;
     const uint32_t start = next->end;
@@ -234,6 +241,7 @@ static bool close_record(void) {
     if (next->generation != current.generation && !(write_word(head, seal(MAGIC << 8 | FORMAT_VERSION)) &&
                                                     write_word(head + WORD, seal(next->generation))))
         return false;
+    if (next->generation != current.generation) holds_torn_word = false;
     current = *next;
     for (uint32_t key = 1; key <= PROTOCOL_STORE_KEYS; key++) changes[key] += keys >> key & 1;
     store_abandon();

@@ -68,7 +68,9 @@ bool board_flash_erase(uint32_t page);
 /* Must be called at least every eight seconds. */
 void board_feed_watchdog(void);
 
-/* Sleeps for a millisecond at most. */
-void board_sleep(void);
+/* Sleeps until the UART has received a zero, the microphone has filled either half of its ring, or `most_ms`
+ * have passed. What has happened since the last sleep counts. It may return sooner, and does in time to feed
+ * the watchdog. */
+void board_sleep(uint32_t most_ms);
 
 #endif

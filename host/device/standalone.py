@@ -114,6 +114,7 @@ def record(link: Link) -> Iterator[Samples]:
 
 def require_fast_link(link: Link) -> None:
     """Raw samples take 32,000 bytes a second."""
+    link.regain_speed()
     if link.port.wire_seconds(2 * MICROPHONE_HZ) >= 1:
         raise EarmarkError(
             f"The link runs at only {link.port.baud} baud, which is too slow for raw samples.",

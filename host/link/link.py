@@ -82,10 +82,12 @@ class Link:
         self._sequence = secrets.randbelow(_SEQUENCES)
         self._pending: list[_Pending] = []
         self._last_reply_at = 0.0
+        self._fell_back = False
 
     def hello(self, patience_s: float = HELLO_PATIENCE_S) -> Identity:
         """Start a session at the base rate, and ask who is there."""
         self.port.set_baud(BASE_BAUD)
+        self._fell_back = False
         self._pending.clear()
         self._send((Message.HELLO, b""))
         try:
@@ -103,24 +105,33 @@ class Link:
         """Move to the fastest rate that carries some test packets without a single fault."""
         for baud in FAST_BAUDS:
             self._exchange([(Message.SET_BAUD, baud.to_bytes(4, "little"))])
-            retries = self.retries
             with suppress(LinkLost):  # a driver may not have the rate, and then the board falls back
                 self.port.set_baud(baud)
             self.idle(0.002)  # the board changes over once its reply has left
-            self._exchange([(Message.ECHO, _PROBE)] * _PROBES)
-            if self.retries == retries:
-                return
+            # The change itself may leave a stray byte at either end, which says nothing of the new rate.
+            self._exchange([(Message.ECHO, b"")])
+            retries = self.retries
+            if self.port.baud == baud:
+                self._exchange([(Message.ECHO, _PROBE)] * _PROBES)
+            if (self.port.baud, self.retries) == (baud, retries):
+                break
             if self.port.baud != BASE_BAUD:
                 self.idle(FALLBACK_S)
                 self.port.set_baud(BASE_BAUD)
+        self._fell_back = False
 
-    def exchange(self, requests: Iterable[Request]) -> list[Packet]:
-        """The reply to each request. The next one is on its way while the board works on the last."""
+    def regain_speed(self) -> None:
+        """Both ends fall back after a second without an answer, which need not be the rate's fault."""
         idle_s = self.port.now() - self._last_reply_at
         if self.port.baud != BASE_BAUD and idle_s > _MAY_HAVE_FALLEN_BACK_S:
             self.idle(FALLBACK_S - idle_s)
-            self.port.set_baud(BASE_BAUD)
+            self._fall_back()
+        if self._fell_back:
             self.speed_up()
+
+    def exchange(self, requests: Iterable[Request]) -> list[Packet]:
+        """The reply to each request. The next one is on its way while the board works on the last."""
+        self.regain_speed()
         return self._exchange(requests)
 
     def request(self, message: Message, payload: bytes = b"") -> Packet:
@@ -152,6 +163,10 @@ class Link:
         with suppress(EarmarkError):
             self.slow_down()
         self.port.close()
+
+    def _fall_back(self) -> None:
+        self._fell_back |= self.port.baud != BASE_BAUD
+        self.port.set_baud(BASE_BAUD)
 
     def _exchange(self, requests: Iterable[Request]) -> list[Packet]:
         while self._pending:  # an interrupted exchange left these
@@ -209,7 +224,7 @@ class Link:
             if now >= retry_at or (suspect and not hurried):
                 hurried = now < retry_at
                 if now - began > FALLBACK_S:
-                    self.port.set_baud(BASE_BAUD)
+                    self._fall_back()
                 self._send_again()
                 last_sent = self.port.now()
         self._pending.pop(0)

@@ -83,7 +83,7 @@ class SerialPort(Port):
         return data
 
     def now(self) -> float:
-        return time.monotonic()
+        return time.perf_counter()  # on Windows, before Python 3.13, monotonic() moves in steps of 15.6 ms
 
     def set_baud(self, baud: int) -> None:
         if baud != self.baud:

@@ -1,12 +1,14 @@
 """An STM32L496 on its board: the core, its memories and the way time passes.
 
-The core runs until it sleeps, and that takes no time. Time passes while the host waits, and while
-flash is busy. Unicorn has no NVIC, so handlers run on a second core that shares the first one's memory.
+The core runs until it sleeps, and that takes no time unless `cycle_s` is set. Time passes while the host
+waits, and while flash is busy. Interrupts only end a sleep. Unicorn cannot take an NMI in the middle of a
+read, so that handler runs on a second core that shares the first one's memory.
 """
 
 import ctypes
 import random
 import struct
+from typing import TYPE_CHECKING
 
 import unicorn
 from unicorn import arm_const
@@ -20,23 +22,26 @@ from host.virtual.gpio import PORTS, Gpio
 from host.virtual.hang_guard import time_limit
 from host.virtual.interrupt import deferred_interrupt
 from host.virtual.microphone import Dfsdm, Room
-from host.virtual.peripheral import Peripheral, stop
-from host.virtual.system import Core, UniqueId, Watchdog
+from host.virtual.peripheral import Peripheral, bit, stop
+from host.virtual.system import Core, Nvic, UniqueId, Watchdog
+from host.virtual.timer import Timer
 from host.virtual.uart import UARTS, Uart, Wire
 
+if TYPE_CHECKING:
+    from host.virtual.cycles import CycleCounter
+
 BUS_REGIONS = ((0x1FFF_7000, 0x1000), (0x4000_0000, 0x1010_0000), (0xE000_0000, 0x10_0000))
-HARD_FAULT, SYSTICK = 3, 15
+HARD_FAULT = 3
 EXCEPTION_FRAME_BYTES = 104  # with the FPU's registers
 RAM_BYTES = STM32L496.ram_bytes
 HANG_S = 20.0
 """Of the PC's processor time. The board's watchdog allows ten seconds, and the emulator is quicker."""
 _MAX_RESETS = 8
-_ENTRY_AND_EXIT_CYCLES = 24
+_SLIGHTLY_S = 1e-7  # so that rounding cannot leave a wait just short of its end
 _CODE_CACHE_BYTES = 32 << 20
 
-# This calls the handler in r4 as many times as r5 says, where ST's boot ROM would be:
-#   again: blx r4; subs r5, #1; bne again; wfi
-_CALLER_ADDRESS, _CALLER = 0x1FFF_0000, struct.pack("<4H", 0x47A0, 0x3D01, 0xD1FC, 0xBF30)
+# This calls the handler in r4, where ST's boot ROM would be: blx r4; wfi
+_CALLER_ADDRESS, _CALLER = 0x1FFF_0000, struct.pack("<2H", 0x47A0, 0xBF30)
 
 # RAM holds anything at power-up.
 _POWER_UP_RAM = random.Random(0).randbytes(RAM_BYTES)
@@ -44,29 +49,31 @@ _POWER_UP_RAM = random.Random(0).randbytes(RAM_BYTES)
 
 class Chip:
     def __init__(
-        self, image: bytes, board: BoardType, estimate_cycles: bool = False, store: StorePages | None = None
+        self,
+        image: bytes,
+        board: BoardType,
+        estimate_cycles: bool = False,
+        store: StorePages | None = None,
+        wire: Wire | None = None,
     ) -> None:
         self.board = board
-        self.wire = Wire()
+        self.wire = wire or Wire()
         self.room = Room()
         self.store = store or StorePages()
         self.button_pressed = False
         self.seconds = 0.0
         self.hang_s = HANG_S
-        self.wake_every_s = 0.05
-        """A real core wakes at every tick. Waking less often changes only how fast the emulation runs."""
+        self.cycle_s = 0.0
+        """How long each estimated cycle takes."""
+        self.wakes = 0
         self._ram = ctypes.create_string_buffer(RAM_BYTES)
         self.cpu, self._handler_cpu = self._make_core(image), self._make_core(image)
-        self._counters = []
-        self._interrupts = 0
+        self._image = image
+        self._counter: CycleCounter | None = None
         self._bad_access = ""
-        self._owed_ticks = 0.0
+        self._timed_cycles = 0
         if estimate_cycles:
-            from host.virtual.cycles import CycleCounter
-
-            self._counters = [
-                CycleCounter(cpu, image, STM32L496.wait_states or 0) for cpu in (self.cpu, self._handler_cpu)
-            ]
+            self.estimate_cycles()
         self._blank_registers = self.cpu.context_save()
         self._reset_flag: int | None = None
         self.power_cycle()
@@ -74,8 +81,7 @@ class Chip:
     @property
     def cycles(self) -> int:
         """Estimated; always 0 unless the estimate was asked for."""
-        executed = sum(counter.cycles for counter in self._counters)
-        return executed and executed + self._interrupts * _ENTRY_AND_EXIT_CYCLES
+        return self._counter.cycles if self._counter else 0
 
     @property
     def led_lit(self) -> bool:
@@ -87,6 +93,12 @@ class Chip:
         stack = self._ram.raw[: self._vector(0) - RAM_ADDRESS]
         changed = (offset for offset, byte in enumerate(stack) if byte != _POWER_UP_RAM[offset])
         return len(stack) - next(changed, len(stack)) // 4 * 4
+
+    def estimate_cycles(self) -> None:
+        """From now on. It makes the emulator many times slower."""
+        from host.virtual.cycles import CycleCounter
+
+        self._counter = CycleCounter(self.cpu, self._image, STM32L496.wait_states or 0)
 
     def power_cycle(self) -> None:
         self._ram.raw = _POWER_UP_RAM
@@ -112,6 +124,8 @@ class Chip:
 
     def run(self) -> None:
         """Wake the core, and run until it sleeps again."""
+        self.wakes += 1
+        self._timed_cycles = self.cycles
         for _ in range(_MAX_RESETS):
             try:
                 self._execute(self.cpu, self.cpu.reg_read(arm_const.UC_ARM_REG_PC))
@@ -119,11 +133,14 @@ class Chip:
                 if not self.watchdog.running:
                     stop(f"the firmware hangs near {self.cpu.reg_read(arm_const.UC_ARM_REG_PC):#010x}")
                 self._reset_flag = IWDGRSTF
+            self._charge_cycles()
             if self.watchdog.expired:
                 self._reset_flag = IWDGRSTF
             if self._reset_flag is None:
-                if not self.core.tick_hz:
+                if not self._wakers:
                     stop("the core went to sleep with no interrupt to wake it")
+                if not self.cpu.reg_read(arm_const.UC_ARM_REG_PRIMASK):
+                    stop("an interrupt was enabled and not masked, and there is no handler for it")
                 if not self.core.fpu_on:
                     stop("the FPU was left off, so the first float would fault")
                 return
@@ -133,26 +150,34 @@ class Chip:
     def wait(self, seconds: float) -> None:
         """Let time pass, or as much of it as goes by before the chip sends something."""
         until = self.seconds + seconds
+        self.wake_if_interrupted()
         while self.seconds < until and not self.wire.to_host:
-            self.pass_time(max(min(until - self.seconds, self.wake_every_s), 1 / self.core.tick_hz))
+            self.sleep_once(until)
+
+    def sleep_once(self, until: float) -> None:
+        """Sleep until then at the latest, and do whatever ends the sleep."""
+        if not self.wake_if_interrupted():
+            soonest_s = min(source.until_interrupt_s for source in self._wakers)
+            self.pass_time(min(until - self.seconds + _SLIGHTLY_S, soonest_s))
+            self.wake_if_interrupted()
+
+    def wake_if_interrupted(self) -> bool:
+        woken = self.watchdog.expired or any(source.interrupting for source in self._wakers)
+        if woken:
             self.run()
+        return woken
 
     def pass_time(self, seconds: float) -> None:
-        """The clock ticks and the microphone is sampled, while the main loop stays where it is."""
+        """The timer counts and the microphone is sampled, while the main loop stays where it is."""
         self.seconds += seconds
+        self.timer.pass_time(seconds)
         self.dfsdm.pass_time(seconds)
-        self._owed_ticks += seconds * self.core.tick_hz
-        if ticks := int(self._owed_ticks):
-            self._owed_ticks -= ticks
-            self.interrupt(SYSTICK, ticks)
 
-    def interrupt(self, number: int, times: int = 1) -> None:
+    def interrupt(self, number: int) -> None:
         """Run a handler, on the stack of whatever the core is doing."""
         cpu, stack = self._handler_cpu, self.cpu.reg_read(arm_const.UC_ARM_REG_SP) - EXCEPTION_FRAME_BYTES
         cpu.reg_write(arm_const.UC_ARM_REG_SP, stack & ~7)
         cpu.reg_write(arm_const.UC_ARM_REG_R4, self._vector(number))
-        cpu.reg_write(arm_const.UC_ARM_REG_R5, times)
-        self._interrupts += times
         try:
             self._execute(cpu, _CALLER_ADDRESS)
         except TimeoutError:
@@ -163,6 +188,17 @@ class Chip:
         if not 0 <= offset <= RAM_BYTES - len(data):
             stop(f"{len(data)} bytes were written to {address:#010x}, which is not RAM")
         ctypes.memmove(ctypes.byref(self._ram, offset), data, len(data))
+
+    @property
+    def _wakers(self) -> list[Timer | Dfsdm | Uart]:
+        sources: tuple[Timer | Dfsdm | Uart, ...] = (self.timer, self.dfsdm, self.console)
+        return [source for source in sources if bit(self.nvic.enabled, source.irq)]
+
+    def _charge_cycles(self) -> None:
+        """Let the time that the core has worked pass. Only a peripheral's register could show it."""
+        if self.cycle_s:
+            worked, self._timed_cycles = self.cycles - self._timed_cycles, self.cycles
+            self.pass_time(worked * self.cycle_s)
 
     def _make_core(self, image: bytes) -> unicorn.Uc:
         cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
@@ -187,7 +223,8 @@ class Chip:
         rcc.values["CSR"] = flags | 1 << PINRSTF
         self.power = Power(rcc)
         self.flash: Flash = Flash(rcc, self.store, self.interrupt, self.pass_time)
-        self.core = Core(rcc, lambda: self.cycles, self.request_reset)
+        self.core = Core(lambda: self.cycles, self.request_reset)
+        self.nvic, self.timer = Nvic(), Timer(rcc)
         self.watchdog = Watchdog(lambda: self.seconds)
         self.gpios = {
             port: Gpio(port, rcc, self.power, self.board.button, lambda: self.button_pressed)
@@ -206,6 +243,8 @@ class Chip:
             self.power,
             self.flash,
             self.core,
+            self.nvic,
+            self.timer,
             self.watchdog,
             self.dfsdm,
             UniqueId("UID", 0x1FFF_7590),
@@ -235,6 +274,7 @@ class Chip:
             stop(f"{self._bad_access or error}, near {cpu.reg_read(arm_const.UC_ARM_REG_PC):#010x}")
 
     def _register_at(self, address: int, size: int) -> tuple[Peripheral, str]:
+        self._charge_cycles()
         if size != 4 or address not in self.registers:
             stop(f"{address:#010x} was accessed as {size} bytes, and is no register that this board models")
         return self.registers[address]

@@ -8,6 +8,7 @@ from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 CHANNELS = range(1, 8)
 EN, DIR, CIRC, MINC, PSIZE, MSIZE = 0, 4, 5, 7, 8, 10
+FULL, HALF = 1 << 1, 1 << 2  # as a channel's flags, and as their enables
 _CHANNEL_REGISTERS = ("CCR", "CNDTR", "CPAR", "CMAR")
 
 
@@ -20,7 +21,7 @@ class Request(NamedTuple):
 
 
 class Dma(Peripheral):
-    REGISTERS: ClassVar = {0xA8: "CSELR"} | {
+    REGISTERS: ClassVar = {0x00: "ISR", 0x04: "IFCR", 0xA8: "CSELR"} | {
         0x08 + 20 * (channel - 1) + 4 * index: f"{register}{channel}"
         for channel in CHANNELS
         for index, register in enumerate(_CHANNEL_REGISTERS)
@@ -38,7 +39,7 @@ class Dma(Peripheral):
         self._read_memory, self._write_ram, self._on_enabled = read_memory, write_ram, on_enabled
 
     def write(self, register: str, value: int) -> None:
-        if register == "CSELR":
+        if register in ("CSELR", "IFCR"):
             super().write(register, value)
             return
         kind, channel = register[:-1], int(register[-1])
@@ -50,6 +51,19 @@ class Dma(Peripheral):
             self.values[f"length{channel}"] = self.values[f"CNDTR{channel}"]
             self._on_enabled()
 
+    def write_ifcr(self, value: int) -> None:
+        """The lowest of a channel's four bits clears them all."""
+        self.values["ISR"] &= ~(value | (value & 0x111_1111) * 0xF)
+
+    def interrupting(self, channel: int) -> bool:
+        return bool(
+            bits(self.values["ISR"], 4 * (channel - 1), 4) & self.values[f"CCR{channel}"] & (FULL | HALF)
+        )
+
+    def items_until_flag(self, channel: int) -> int:
+        half, left = self.values[f"length{channel}"] // 2, self.values[f"CNDTR{channel}"]
+        return left - half if left > half else left
+
     def to_memory(self, request: Request, source: int, data: bytes, signal: str, item_bytes: int = 1) -> None:
         """Store what a peripheral received. What comes after a buffer that is not circular is lost."""
         channel = request.channel
@@ -58,7 +72,9 @@ class Dma(Peripheral):
         while data and left:
             moved, data = data[: left * item_bytes], data[left * item_bytes :]
             self._write_ram(self.values[f"CMAR{channel}"] + (length - left) * item_bytes, moved)
-            left -= len(moved) // item_bytes
+            before, left = left, left - len(moved) // item_bytes
+            flags = HALF * (before > length // 2 >= left) | FULL * (not left)
+            self.values["ISR"] |= flags << 4 * (channel - 1)
             if not left and bit(self.values[f"CCR{channel}"], CIRC):
                 left = length
         self.values[f"CNDTR{channel}"] = left

@@ -15,6 +15,7 @@ KEYS = (0x4567_0123, 0xCDEF_89AB)
 PG, PER, PNB, BKER, STRT, LOCK = 0, 1, 3, 11, 16, 31
 DCEN, PGSERR, ECCD = 10, 7, 31
 NMI = 2
+_GARBLED_ECCR = 0x0005_A5A0
 # The data sheet's longest.
 WRITE_S, ERASE_S = 91e-6, 24.5e-3
 
@@ -30,6 +31,8 @@ class StorePages:
         self.data = bytearray(data)
         self.torn: set[int] = set()
         """The offsets of the words that fail their error check."""
+        self.garbles_eccr = False
+        """Whether reading one leaves rubbish in ECCR, without ECCD, as an erratum of the STM32G4 has it."""
         self.operations = 0
         self.erases = [0] * (STORE_BYTES // PAGE_BYTES)
         self._cut: tuple[int, random.Random] | None = None
@@ -52,6 +55,7 @@ class StorePages:
             self.data[at : at + WORD_BYTES] = word
             (self.torn.add if outcome == "torn" else self.torn.discard)(at)
         if damage:
+            self.garbles_eccr = damage.random() < 0.5
             raise PowerCut
 
 
@@ -109,7 +113,7 @@ class Flash(Peripheral):
 
     def load(self, offset: int, size: int) -> int:
         if offset - offset % WORD_BYTES in self._store.torn:
-            self.values["ECCR"] |= 1 << ECCD
+            self.values["ECCR"] |= _GARBLED_ECCR if self._store.garbles_eccr else 1 << ECCD
             self._interrupt(NMI)
             if bit(self.values["ECCR"], ECCD):
                 stop("a half-written word of flash was read, and the NMI handler did not clear ECCD")

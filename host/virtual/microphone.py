@@ -1,5 +1,6 @@
 """The Discovery's left microphone, and the sigma-delta filter that reads it."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar
 
@@ -48,6 +49,9 @@ class Room:
 class Dfsdm(Peripheral):
     REGISTERS: ClassVar = {0x00: "CH0CFGR1", 0x60: "CH3CFGR1", 0x100: "FLT0CR1", 0x114: "FLT0FCR"}
 
+    irq = 14
+    """That of its DMA channel."""
+
     _rate_hz = 0.0
     _owed = 0.0
 
@@ -81,6 +85,17 @@ class Dfsdm(Peripheral):
             self._rate_hz = self._check_set_up()
         elif not bit(value, DFEN):
             self._rate_hz = 0
+
+    @property
+    def interrupting(self) -> bool:
+        return self._dmas[REQUEST.controller].interrupting(REQUEST.channel)
+
+    @property
+    def until_interrupt_s(self) -> float:
+        if not self._rate_hz:
+            return math.inf
+        samples = self._dmas[REQUEST.controller].items_until_flag(REQUEST.channel)
+        return (samples + 0.5 - self._owed) / self._rate_hz if samples else math.inf
 
     def pass_time(self, seconds: float) -> None:
         self._owed += seconds * self._rate_hz

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from host.virtual.clocks import SFTRSTF, Rcc
+from host.virtual.clocks import SFTRSTF
 from host.virtual.peripheral import Peripheral, bit, bits, stop
 
 SYSTEM_RESET = 0x05FA_0004
@@ -13,14 +13,11 @@ KEY_RELOAD, KEY_START, KEY_UNLOCK = 0xAAAA, 0xCCCC, 0x5555
 
 
 class Core(Peripheral):
-    """SysTick, the system control block and the debug unit, by their offset from 0xE0000000."""
+    """The system control block and the debug unit, by their offset from 0xE0000000."""
 
     REGISTERS: ClassVar = {
         0x01000: "DWT_CTRL",
         0x01004: "DWT_CYCCNT",
-        0x0E010: "SYSTICK_CTRL",
-        0x0E014: "SYSTICK_LOAD",
-        0x0E018: "SYSTICK_VAL",
         0x0ED08: "VTOR",
         0x0ED0C: "AIRCR",
         0x0ED88: "CPACR",
@@ -28,17 +25,9 @@ class Core(Peripheral):
         0x42008: "DBGMCU_APB1FZR1",
     }
 
-    def __init__(self, rcc: Rcc, cycles: Callable[[], int], request_reset: Callable[[int], None]) -> None:
+    def __init__(self, cycles: Callable[[], int], request_reset: Callable[[int], None]) -> None:
         super().__init__("core", 0xE000_0000)
-        self._rcc, self._cycles, self._request_reset = rcc, cycles, request_reset
-
-    @property
-    def tick_hz(self) -> float:
-        """How often SysTick interrupts; 0 if it does not."""
-        control = self.values["SYSTICK_CTRL"]
-        if bits(control, 0, 2) != 3:
-            return 0
-        return self._rcc.core_hz / (1 if bit(control, 2) else 8) / (self.values["SYSTICK_LOAD"] + 1)
+        self._cycles, self._request_reset = cycles, request_reset
 
     @property
     def fpu_on(self) -> bool:
@@ -51,6 +40,29 @@ class Core(Peripheral):
     def write_aircr(self, value: int) -> None:
         if value == SYSTEM_RESET:
             self._request_reset(SFTRSTF)
+
+
+class Nvic(Peripheral):
+    """Only which interrupts are enabled. One is pending for as long as its peripheral's flag is up."""
+
+    REGISTERS: ClassVar = {
+        offset + 4 * index: f"{row}{index}"
+        for row, offset in (("ISER", 0), ("ICER", 0x80), ("ICPR", 0x180))
+        for index in range(3)
+    }
+
+    enabled = 0
+    """A bit for each interrupt."""
+
+    def __init__(self) -> None:
+        super().__init__("NVIC", 0xE000_E100)
+
+    def write(self, register: str, value: int) -> None:
+        row, marked = register[:-1], value << 32 * int(register[-1])
+        if row == "ISER":
+            self.enabled |= marked
+        elif row == "ICER":
+            self.enabled &= ~marked
 
 
 class Watchdog(Peripheral):

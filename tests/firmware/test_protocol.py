@@ -26,7 +26,8 @@ class Loopback:
         received = b""
         for piece in pieces:
             self.port.write(piece)
-            received += self.port.read(0)
+            while more := self.port.read(0):
+                received += more
         return Decoder().feed(received)
 
     def ask(self, message, payload=b""):

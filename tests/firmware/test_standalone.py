@@ -15,6 +15,7 @@ from host.link.protocol import MICROPHONE_GAIN, Microphone
 from host.targets.boards import NUCLEO
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
+from host.virtual.sinc import through_dfsdm
 from model.errors import EarmarkError
 from tests.support.tones import RATE, ended, script, sound
 
@@ -54,7 +55,7 @@ def test_after_power_up_it_lights_the_led_and_logs_what_it_hears(port, tones):
         pytest.approx(2, abs=0.15),
     )
     assert (bark.id, bark.label, bark.start, bark.end) == (2, "bark", pytest.approx(4, abs=0.15), None)
-    assert rain.peak_db == pytest.approx(-17, abs=0.5)
+    assert rain.peak_db == pytest.approx(-17.7, abs=0.5)  # the filter takes 0.7 dB at 2 kHz
 
 
 def test_the_latest_256_events_are_kept(port, tones):
@@ -133,6 +134,50 @@ def test_the_shipped_firmware_keeps_to_its_memory_and_half_of_its_stack(effort, 
     assert 0 < effort[0].stack_bytes_used < 3 * 1024
 
 
+def test_the_core_wakes_only_for_each_step_and_each_half_of_the_ring(port):
+    before = port.chip.wakes
+    play(port, (9.6, "rain"))
+    assert port.chip.wakes - before == pytest.approx(9.6 / 0.1 + 9.6 / 0.096, abs=6)
+
+
+def test_a_step_is_decided_as_soon_as_its_sound_has_arrived(port, tones):
+    watch, late_s = Watch(link := Board(port, tones).link, tones.settings), []
+    began_s = read_state(link).stream_start_ms / 1000
+    write_led = port.chip.gpios["B"].write_bsrr
+    port.chip.gpios["B"].write_bsrr = lambda value: write_led(value) or late_s.append(port.now() - began_s)
+    link.idle(0.8)
+    assert len(watch.poll()) == len(late_s) >= 6
+    complete_s = (512 - 320) / RATE + 0.1 * np.arange(1, len(late_s) + 1)
+    assert late_s == pytest.approx(complete_s, abs=0.004)
+
+
+def test_a_board_with_nothing_to_hear_wakes_only_to_feed_the_watchdog(tones):
+    port = VirtualPort(build_firmware(tones, NUCLEO))
+    port.chip.wait(60)
+    assert port.chip.wakes < 20
+    assert Board(port, tones).reset_cause == "power"
+
+
+def test_sound_that_is_overwritten_while_a_backlog_is_heard_counts_as_lost(port, tones):
+    link, core, stalls = Board(port, tones).link, port.chip.core, [0.06]
+    core.read_dwt_cyccnt = lambda: (stalls and port.chip.pass_time(stalls.pop())) or 0
+    port.chip.pass_time(0.16)
+    assert read_state(link).overruns == 1
+
+
+def test_the_timer_wraps_after_25_days_and_no_sound_is_lost(port, tones):
+    timer = port.chip.timer
+    moved = 2**32 - 1000 - timer.read_cnt()
+    counted = address_of(tones, "counted")
+    port.chip.write_ram(
+        counted, struct.pack("<I", struct.unpack("<I", port.chip.cpu.mem_read(counted, 4))[0] + moved)
+    )
+    timer.write_cnt(2**32 - 1000)
+    play(port, (1, "rain"), (1, None))
+    state = read_state(Board(port, tones).link)
+    assert (state.overruns, state.events, state.uptime_ms) == (0, 1, pytest.approx(1000 * port.now(), abs=5))
+
+
 def test_no_sample_is_lost_while_flash_is_erased_and_written(port, tones):
     board = Board(port, tones)
     port.chip.room = Room([sound((20, "rain"))])
@@ -146,11 +191,12 @@ def test_no_sample_is_lost_while_flash_is_erased_and_written(port, tones):
 
 @pytest.mark.parametrize("stalled_s", [0.19, 0.2, 0.384, 3])
 def test_an_overrun_is_counted_and_listening_goes_on(port, tones, stalled_s):
-    watch = Watch(Board(port, tones).link, tones.settings)
+    watch = Watch(link := Board(port, tones).link, tones.settings)
     port.chip.room = Room([sound((0.5, None), (0.5, "rain"), (4, None), *BARK)])
     began, decisions = port.now(), []
     while port.now() < began + 0.9:
         decisions += watch.poll()
+    read_state(link)  # which has it empty the ring
     port.chip.pass_time(stalled_s)
     while port.now() < began + 6:
         decisions += watch.poll()
@@ -170,7 +216,7 @@ def test_a_recording_is_the_sound_without_the_microphones_offset(port, tones, ga
     port.chip.room = Room([np.zeros(1600, np.float32), played])
     recorded = np.concatenate(list(islice(board.record(), 60)))[:RATE]
     assert len(recorded) == RATE
-    assert np.abs(recorded - np.clip(played[:RATE], -1, 1)).max() < error
+    assert np.abs(recorded - np.clip(through_dfsdm(played)[:RATE], -1, 1)).max() < error
 
 
 def test_a_quiet_sound_in_a_home_is_not_silence_and_the_microphones_own_noise_is(shipped):
@@ -218,10 +264,10 @@ def test_times_run_on_across_the_wrap_of_the_frame_counter(open_board, tones):
     stream.hear(script((15.1, -90, {})))
     chip, detector, frames = (
         stream._link.port.chip,
-        address_of(tones, "detector"),
+        address_of(tones, "stream_listener"),
         struct.pack("<II", 755, 755),
     )
-    at = detector + bytes(chip.cpu.mem_read(detector, 2048)).index(frames)
+    at = detector + bytes(chip.cpu.mem_read(detector, 4096)).index(frames)
     chip.write_ram(at, struct.pack("<II", 2**32 - 51, 2**32 - 51))
     decisions = stream.hear(
         script((0.5, -90, {}), (1, -20, {"rain": 1}), (2, -90, {}), (0.2, -20, {"bark": 1}))

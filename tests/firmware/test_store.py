@@ -84,6 +84,19 @@ def test_a_power_cut_at_any_operation_leaves_the_old_state_or_the_new(port, situ
     assert outcomes == {False, True}
 
 
+@pytest.mark.parametrize("garbles_eccr", [False, True])
+def test_a_torn_word_stops_no_boot_and_the_next_write_leaves_its_area(port, garbles_eccr):
+    link = power_up(port, pages := StorePages())
+    for value in (b"old", b"new"):
+        write_value(link, 2, value)
+    pages.torn, pages.garbles_eccr = {pages.data.index(b"new")}, garbles_eccr
+    link = power_up(port)
+    assert read_all(link) == {2: b"old"}
+    write_value(link, 3, b"later")
+    assert pages.data.index(b"later") // AREA_BYTES != min(pages.torn) // AREA_BYTES
+    assert read_all(power_up(port)) == {2: b"old", 3: b"later"}
+
+
 def test_cuts_one_after_another_lose_nothing(port):
     dice, expected = random.Random(0), {}
     link = power_up(port, StorePages())

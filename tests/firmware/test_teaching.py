@@ -238,7 +238,7 @@ def test_the_joystick_learns_nothing_from_silence_or_a_tap(board):
 def test_a_bang_does_not_take_over_a_live_lesson(board, monkeypatch):
     ring, bang = chord(21, 24, seconds=0.3, pause_s=1) / 4, 4 * chord(28, seconds=0.1, pause_s=1)
     monkeypatch.setattr(Board, "is_virtual", False)
-    board.link.port.chip.room = Room([chord(), ring, bang, *[ring] * 20])
+    board.link.port.chip.room = Room([chord(), 2 * ring, 3 * bang, *[2 * ring] * 20])  # before its filter
     assert teach_live(board, "bell", on_board=True)[1].enough
     assert (hears(board, ring), hears(board, bang)) == ("bell", "unknown")
 

@@ -99,6 +99,8 @@ class Socket:
     def monotonic(self):
         return self._seconds
 
+    perf_counter = monotonic
+
     def sleep(self, seconds):
         until = self._seconds + seconds
         while self._plugged and until - self._seconds > 1e-6:

@@ -20,16 +20,15 @@ from host.virtual.port import VirtualPort
 from model.bundle import Bundle
 
 LISTENED_S = 4
-TICK_S = 0.001
 
 
 def listening_alone(port: VirtualPort, level: float) -> float:
-    """Cycles a second, with the core woken by every tick as a real one is."""
+    """Cycles a second."""
     chip = port.chip
     noise = np.random.default_rng(0).normal(0, level, 3 * LISTENED_S * MICROPHONE_HZ)
     chip.room = Room([noise.astype(np.float32)])
     chip.wait(LISTENED_S)
-    before, chip.wake_every_s = chip.cycles, TICK_S
+    before = chip.cycles
     chip.wait(LISTENED_S)
     return (chip.cycles - before) / LISTENED_S
 
@@ -64,9 +63,9 @@ def main(model: Annotated[str | None, typer.Option()] = None, toolchain: Toolcha
 
     wire_bytes, cycles = slowest_answer(port, bundle)
     for baud in (BASE_BAUD, FAST_BAUDS[0]):
-        answer_s = wire_bytes * BITS_PER_BYTE / baud + TICK_S + cycles / clock_hz
+        answer_s = wire_bytes * BITS_PER_BYTE / baud + cycles / clock_hz
         step_s = bundle.settings.step_frames / front_end.frames_per_second
-        parts = f"{wire_bytes} bytes, a tick and {cycles / 1e6:.2f}M cycles"
+        parts = f"{wire_bytes} bytes and {cycles / 1e6:.2f}M cycles"
         print(f"| Last frame to probabilities at {baud:,} baud | {answer_s * 1000:.0f} ms: {parts} |")
         longest_s = BLOCK_S + step_s + answer_s
         print(f"| PC's microphone to probabilities at {baud:,} baud | at most {longest_s * 1000:.0f} ms |")

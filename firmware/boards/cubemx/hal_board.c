@@ -81,4 +81,7 @@ bool board_button(void) { return HAL_GPIO_ReadPin(JOY_SELECT_GPIO_Port, JOY_SELE
 
 void board_feed_watchdog(void) { HAL_IWDG_Refresh(&hiwdg); }
 
-void board_sleep(void) { __WFI(); }
+/* The HAL's tick ends it within a millisecond, which suits a loop that is shared with other code. */
+void board_sleep(uint32_t most_ms) {
+    if (most_ms) __WFI();
+}

@@ -3,11 +3,12 @@
 
 #define STORE_ADDRESS (FLASH_BASE + FLASH_SIZE - BOARD_STORE_PAGES * BOARD_PAGE_BYTES)
 
-static volatile bool torn;
+static volatile bool reading, torn;
 
-/* Reading a word whose write or erase was cut short raises this. Any other cause is a fault. */
+/* Reading a word whose write or erase was cut short raises this. ECCR is not asked, since such a word can
+ * corrupt it (ES0430, 2.2.3, on the STM32G4). At any other time it is a fault. */
 void NMI_Handler(void) {
-    if (!__HAL_FLASH_GET_FLAG(FLASH_FLAG_ECCD)) HardFault_Handler();
+    if (!reading) HardFault_Handler();
     __HAL_FLASH_CLEAR_FLAG(FLASH_FLAG_ECCD);
     (void)FLASH->ECCR; /* the flag must be down before the return, or the NMI comes again */
     torn = true;
@@ -15,9 +16,11 @@ void NMI_Handler(void) {
 
 bool board_flash_read(uint32_t offset, uint64_t *word) {
     torn = false;
+    reading = true;
     *word = *(const volatile uint64_t *)(STORE_ADDRESS + offset);
     __DSB();
     __ISB();
+    reading = false;
     if (!torn) return true;
     /* The cache would give the same rubbish next time, with no NMI. */
     __HAL_FLASH_DATA_CACHE_DISABLE();

@@ -96,4 +96,4 @@ void board_flush(void) {}
 void board_set_baud(uint32_t baud) { (void)baud; }
 void board_set_led(bool lit) { (void)lit; }
 void board_feed_watchdog(void) {}
-void board_sleep(void) {}
+void board_sleep(uint32_t most_ms) { (void)most_ms; }

@@ -1,4 +1,4 @@
-/* Clocks, counters, the watchdog, the LED and the button. */
+/* Clocks, the cycle counter, the watchdog, the LED and the button. */
 #include <string.h>
 
 #include "drivers.h"
@@ -14,10 +14,6 @@ enum {
     WATCHDOG_DIVIDE_BY_128 = 5,
     WATCHDOG_RELOAD = 2500,
 };
-
-static volatile uint32_t milliseconds;
-
-void tick_handler(void) { milliseconds++; }
 
 /* Neither board comes with a fast crystal fitted, so the PLL runs from the internal oscillator. */
 static void start_clock(void) {
@@ -39,13 +35,6 @@ static void start_cycle_counter(void) {
     DWT_CTRL |= DWT_CTRL_CYCCNTENA_Msk;
 }
 
-static void start_counters(void) {
-    SysTick->LOAD = CLOCK_HZ / 1000 - 1;
-    SysTick->VAL = 0;
-    SysTick->CTRL = SysTick_CTRL_CLKSOURCE_Msk | SysTick_CTRL_TICKINT_Msk | SysTick_CTRL_ENABLE_Msk;
-    start_cycle_counter();
-}
-
 static void start_watchdog(void) {
     DBGMCU_APB1FZR1 |= DBGMCU_APB1FZR1_DBG_IWDG_STOP; /* or a breakpoint would reset the board */
     IWDG->KR = IWDG_KEY_ENABLE;
@@ -60,7 +49,8 @@ void board_init(void) {
     reset_note_cause();
     start_watchdog();
     start_clock();
-    start_counters();
+    timer_start();
+    start_cycle_counter();
     enable_clock(&RCC->AHB1ENR, RCC_AHB1ENR_CRCEN); /* ST's network runtime will not start without it */
     gpio_make_output(wiring.led, !wiring.led_active_high);
     gpio_make_input(wiring.button);
@@ -81,8 +71,6 @@ const uint8_t *board_image(uint32_t *bytes) {
     return (const uint8_t *)image_start;
 }
 
-uint32_t board_milliseconds(void) { return milliseconds; }
-
 uint32_t board_cycles(void) { return DWT_CYCCNT; }
 
 void board_set_led(bool lit) { gpio_write(wiring.led, lit == wiring.led_active_high); }
@@ -90,6 +78,3 @@ void board_set_led(bool lit) { gpio_write(wiring.led, lit == wiring.led_active_h
 bool board_button(void) { return gpio_read(wiring.button); }
 
 void board_feed_watchdog(void) { IWDG->KR = IWDG_KEY_RELOAD; }
-
-/* DMA keeps running in sleep mode, and the next tick wakes the core. */
-void board_sleep(void) { __asm volatile("wfi" ::: "memory"); }

@@ -6,6 +6,7 @@
 
 #define CLOCK_HZ 80000000u
 
+void timer_start(void);
 void uart_start(void);
 
 /* Notes why the chip reset, and clears the flags for the next time. */
@@ -16,7 +17,6 @@ void reset_identify(protocol_identity *identity);
 void start_handler(void);
 void nmi_handler(void);
 void fault_handler(void);
-void tick_handler(void);
 
 /* Addresses from the linker script. */
 extern uint32_t image_start[], image_end[], store_start[], stack_start[], stack_end[];

@@ -1,12 +1,13 @@
-/* The store's pages. They lie in the second bank, so code in the first runs on while they are written. */
+/* The store's pages. They lie in the second bank, and DMA runs on while they are written. */
 #include "drivers.h"
 #include "registers.h"
 
-static volatile bool ecc_failed;
+static volatile bool reading, ecc_failed;
 
-/* Reading a word whose write or erase was cut short raises this. The read gives rubbish, and goes on. */
+/* Reading a word whose write or erase was cut short raises this. The read gives rubbish, and goes on.
+ * ECCR is not asked, since such a word can corrupt it (ES0430, 2.2.3, on the STM32G4). */
 void nmi_handler(void) {
-    if (!(FLASH->ECCR & FLASH_ECCR_ECCD)) fault_handler();
+    if (!reading) fault_handler();
     FLASH->ECCR = FLASH_ECCR_ECCD;
     (void)FLASH->ECCR; /* the write is buffered, and the NMI would come again before it landed */
     memory_barrier();
@@ -24,9 +25,11 @@ static void drop_cache(void) {
 
 bool board_flash_read(uint32_t offset, uint64_t *word) {
     ecc_failed = false;
+    reading = true;
     const uint32_t low = halves_at(offset)[0], high = halves_at(offset)[1];
     *word = (uint64_t)high << 32 | low;
     __asm volatile("dsb\nisb" ::: "memory"); /* so that the NMI has come, if it is coming */
+    reading = false;
     if (!ecc_failed) return true;
     drop_cache(); /* or the next read would get the rubbish from the cache, with no NMI */
     FLASH->ACR |= FLASH_ACR_DCEN;

@@ -41,7 +41,8 @@ void board_microphone_start(int32_t *ring, uint32_t words) {
     dma->CPAR = (uintptr_t)&DFSDM1_Filter0->FLTRDATAR;
     dma->CMAR = (uintptr_t)ring;
     dma->CNDTR = words;
-    dma->CCR = DMA_CCR_MSIZE_1 | DMA_CCR_PSIZE_1 | DMA_CCR_MINC | DMA_CCR_CIRC | DMA_CCR_EN;
+    dma->CCR = DMA_CCR_MSIZE_1 | DMA_CCR_PSIZE_1 | DMA_CCR_MINC | DMA_CCR_CIRC | DMA_CCR_HTIE | DMA_CCR_TCIE |
+               DMA_CCR_EN;
 
     /* Each block's settings can be written only while it is off, so its enable bit comes last. */
     DFSDM1_Channel0->CHCFGR1 = DFSDM_CHCFGR1_CKOUTSRC | (CLOCK_DIVIDER - 1) << DFSDM_CHCFGR1_CKOUTDIV_Pos;

@@ -32,6 +32,7 @@ typedef struct {
 #define RCC_AHB1ENR_DMA1EN (1u << 0)
 #define RCC_AHB1ENR_DMA2EN (1u << 1)
 #define RCC_AHB1ENR_CRCEN (1u << 12)
+#define RCC_APB1ENR1_TIM2EN (1u << 0)
 #define RCC_APB1ENR1_USART2EN (1u << 17)
 #define RCC_APB1ENR1_PWREN (1u << 28)
 #define RCC_APB1ENR2_LPUART1EN (1u << 0)
@@ -84,11 +85,13 @@ typedef struct {
 #define USART_CR1_UE (1u << 0)
 #define USART_CR1_RE (1u << 2)
 #define USART_CR1_TE (1u << 3)
+#define USART_CR1_CMIE (1u << 14)
 #define USART_CR3_DMAR (1u << 6)
 #define USART_CR3_DMAT (1u << 7)
 #define USART_CR3_OVRDIS (1u << 12)
 #define USART_ISR_TC (1u << 6)
 #define USART_ICR_TCCF (1u << 6)
+#define USART_ICR_CMCF (1u << 17)
 
 typedef struct {
     reg CCR, CNDTR, CPAR, CMAR, gap;
@@ -100,7 +103,10 @@ typedef struct {
 } dma_registers;
 #define DMA1 ((dma_registers *)0x40020000u)
 #define DMA2 ((dma_registers *)0x40020400u)
+#define DMA_IFCR_CGIF4 (1u << 12)
 #define DMA_CCR_EN (1u << 0)
+#define DMA_CCR_TCIE (1u << 1)
+#define DMA_CCR_HTIE (1u << 2)
 #define DMA_CCR_DIR (1u << 4)
 #define DMA_CCR_CIRC (1u << 5)
 #define DMA_CCR_MINC (1u << 7)
@@ -131,6 +137,14 @@ typedef struct {
 #define DFSDM_FLTFCR_FORD_Pos 29
 
 typedef struct {
+    reg CR1, CR2, SMCR, DIER, SR, EGR, CCMR1, CCMR2, CCER, CNT, PSC, ARR, RCR, CCR1;
+} timer_registers;
+#define TIM2 ((timer_registers *)0x40000000u)
+#define TIM_CR1_CEN (1u << 0)
+#define TIM_DIER_CC1IE (1u << 1)
+#define TIM_EGR_UG (1u << 0)
+
+typedef struct {
     reg KR, PR, RLR, SR;
 } iwdg_registers;
 #define IWDG ((iwdg_registers *)0x40003000u)
@@ -142,14 +156,12 @@ typedef struct {
 #define DBGMCU_APB1FZR1_DBG_IWDG_STOP (1u << 12)
 #define UID ((const reg *)0x1FFF7590u)
 
+enum { DMA1_Channel4_IRQn = 14, TIM2_IRQn = 28, USART2_IRQn = 38, LPUART1_IRQn = 70 };
+
 /* The Cortex-M4's own. */
-typedef struct {
-    reg CTRL, LOAD, VAL;
-} systick_registers;
-#define SysTick ((systick_registers *)0xE000E010u)
-#define SysTick_CTRL_ENABLE_Msk (1u << 0)
-#define SysTick_CTRL_TICKINT_Msk (1u << 1)
-#define SysTick_CTRL_CLKSOURCE_Msk (1u << 2)
+#define NVIC_ISER ((reg *)0xE000E100u)
+#define NVIC_ICER ((reg *)0xE000E180u)
+#define NVIC_ICPR ((reg *)0xE000E280u)
 #define SCB_VTOR (*(reg *)0xE000ED08u)
 #define SCB_AIRCR (*(reg *)0xE000ED0Cu)
 #define SCB_AIRCR_SYSTEM_RESET 0x05FA0004u

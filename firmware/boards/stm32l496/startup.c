@@ -10,16 +10,15 @@ int main(void);
 
 typedef void (*handler)(void);
 
-/* No interrupt but the tick is enabled. Were one taken, its empty vector would raise a hard fault. */
+/* No interrupt is ever taken (see sleep.c). If one were, its empty vector would raise a hard fault. */
 __attribute__((used, section(".vectors"))) static const struct {
     uint32_t *stack;
-    handler start, nmi, faults[4], unused[8], tick, interrupts[INTERRUPTS];
+    handler start, nmi, faults[4], unused[9], interrupts[INTERRUPTS];
 } vectors = {
     .stack = stack_end,
     .start = start_handler,
     .nmi = nmi_handler,
     .faults = {fault_handler, fault_handler, fault_handler, fault_handler},
-    .tick = tick_handler,
 };
 
 void start_handler(void) {

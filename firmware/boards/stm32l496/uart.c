@@ -37,7 +37,8 @@ void board_set_baud(uint32_t baud) {
     const uint32_t scale = console->uart == LPUART1 ? 256 : 1;
     console->uart->CR1 = 0;
     console->uart->BRR = CLOCK_HZ / baud * scale + (CLOCK_HZ % baud * scale + baud / 2) / baud;
-    console->uart->CR1 = USART_CR1_UE | USART_CR1_RE | USART_CR1_TE;
+    /* The character to match is 0 from reset, so the end of each packet wakes the core. */
+    console->uart->CR1 = USART_CR1_UE | USART_CR1_RE | USART_CR1_TE | USART_CR1_CMIE;
 }
 
 const uint8_t *board_receive(uint32_t *count) {

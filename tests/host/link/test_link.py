@@ -9,7 +9,7 @@ from host.link.framing import Packet, encode
 from host.link.link import Link
 from host.link.port import LinkLost
 from host.link.protocol import Message
-from host.virtual.port import VirtualPort
+from host.virtual.port import STRAY_BYTE, VirtualPort
 from model.errors import EarmarkError
 from tests.support.ports import Cable, noise
 
@@ -50,6 +50,26 @@ def test_a_good_link_moves_to_the_fastest_rate(open_board, tones):
     board = open_board(tones)
     assert board.link.port.baud == 921_600
     assert board.link.port.chip.console.baud == pytest.approx(921_600, rel=0.005)
+
+
+def test_a_stray_byte_at_a_change_of_rate_does_not_slow_the_link(tones):
+    pieces = []
+    board = Board(
+        Cable(VirtualPort(build_firmware(tones)), downward=lambda data: pieces.append(data) or data), tones
+    )
+    assert max(map(len, pieces)) == 64
+    assert any(piece.startswith(STRAY_BYTE) for piece in pieces)
+    assert board.baud == 921_600
+    assert len(next(board.record()))
+
+
+def test_a_link_that_fell_back_during_an_outage_is_fast_again(open_board, tones):
+    board = open_board(tones, Cable)
+    cable, until = board.link.port, board.now() + 1.5
+    cable.upward = lambda data: data if cable.now() > until else b""
+    assert board.link.request(Message.ECHO, b"hi").payload == b"hi"
+    assert len(next(board.record()))
+    assert board.baud == 921_600
 
 
 @pytest.mark.parametrize("direction", ["upward", "downward"])

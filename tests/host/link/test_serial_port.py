@@ -108,20 +108,25 @@ def test_the_board_is_found_by_its_usb_id(monkeypatch):
         resolve_port("auto")
 
 
-def test_the_st_link_is_never_given_more_than_a_burst_ahead_of_the_wire(monkeypatch):
+@pytest.mark.parametrize("baud", [115_200, 460_800])
+def test_writes_fill_the_wire_and_are_never_more_than_a_burst_ahead_of_it(monkeypatch, baud):
+    """By the clocks of Windows under Python 3.12, where only one is fine enough."""
     clock, writes = [0.0], []
     fake_time = SimpleNamespace(
-        monotonic=lambda: clock[0], sleep=lambda s: clock.__setitem__(0, clock[0] + s)
+        monotonic=lambda: clock[0] // 0.015625 * 0.015625,
+        perf_counter=lambda: clock[0],
+        sleep=lambda s: clock.__setitem__(0, clock[0] + s),
     )
     line = SimpleNamespace(write=lambda data: writes.append((clock[0], len(data))))
     monkeypatch.setattr(serial_port, "time", fake_time)
     monkeypatch.setattr(serial, "serial_for_url", lambda *_, **__: line)
     port = SerialPort("ttyACM0")
+    port.set_baud(baud)
     for size in (220, 220, 2000, 30):
         port.write(bytes(size))
     written = 0
     for at, size in writes:
         written += size
-        assert written - at * 11_520 <= BURST_BYTES + 1e-6
+        assert written - at * baud / 10 <= BURST_BYTES + 1e-6
     assert written == 2470
-    assert clock[0] == pytest.approx((2470 - BURST_BYTES) / 11_520)
+    assert clock[0] == pytest.approx((2470 - BURST_BYTES) * 10 / baud)

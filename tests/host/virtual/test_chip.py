@@ -25,7 +25,7 @@ int main(void) {
     board_send((const uint8_t *)"hello", 5);
     board_flush();
     %s;
-    for (;;) board_sleep();
+    for (;;) board_sleep(1);
 }
 """
 MICROPHONE = "board_microphone_start(ring, 64)"

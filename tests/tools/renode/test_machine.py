@@ -13,7 +13,7 @@ from host.device.board import Board
 from host.device.standalone import Watch, read_state
 from host.device.store import read_value, write_value
 from host.flashing.target_tests import run_target_tests
-from host.link.protocol import MICROPHONE_GAIN, STORE_KEYS, Program
+from host.link.protocol import MICROPHONE_GAIN, STORE_KEYS, Microphone, Program
 from host.targets.boards import BOARDS, DISCOVERY
 from host.virtual.port import VirtualPort
 from model.bundle import Bundle
@@ -21,7 +21,7 @@ from tools.renode.machine import Renode
 
 each_board = pytest.mark.parametrize("board_type", BOARDS.values(), ids=BOARDS)
 
-SPARE_RAM = 0x2004_FFF0
+SPARE_RAM, NVIC_ICER = 0x2004_FFF0, 0xE000_E180
 UNDEFINED_INSTRUCTION = struct.pack("<2H", 0xDE00, 0xDE00)
 SLEEP_FOR_EVER = struct.pack("<2H", 0xBF30, 0xE7FD)  # again: wfi; b again
 
@@ -37,7 +37,7 @@ def renode(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundle():
-    return Bundle.load("esc10")
+    return Bundle.load("home")
 
 
 def boot(renode, bundle, board_type=DISCOVERY):
@@ -101,6 +101,16 @@ def test_the_microphone_is_heard_through_dma_with_no_overrun(renode, bundle):
         assert read_state(board.link).overruns == 0
 
 
+def test_a_deadline_wakes_a_board_that_nobody_talks_to(renode, bundle):
+    """It starts to listen after 0.1 s, and the network is then primed. A sleep can last 4 s."""
+    port = renode.boot(build_firmware(bundle).bin, DISCOVERY)
+    renode.run_for(1.5)
+    with Board(port, bundle) as board:
+        state = board.state()
+    assert (state.microphone, state.overruns) == (Microphone.ALONE, 0)
+    assert state.stream_start_ms < 1200 < state.uptime_ms
+
+
 def test_the_store_erases_its_pages_for_reuse_and_outlasts_a_reset(renode, bundle):
     rng = np.random.default_rng(0)
     values = [rng.bytes(4096) for _ in range(DISCOVERY.chip.store_bytes // 4096 + 2)]
@@ -124,6 +134,7 @@ def test_a_hard_fault_resets_the_board_and_is_reported_with_its_address(renode, 
 def test_the_watchdog_resets_a_hung_board_after_ten_seconds_and_is_reported(renode, bundle):
     with boot(renode, bundle) as board:
         divert_to(renode, SLEEP_FOR_EVER)
+        renode.command(*(f"sysbus WriteDoubleWord {NVIC_ICER + 4 * word:#x} 0xFFFFFFFF" for word in range(3)))
         earlier_log = renode.log.read_text()
         renode.run_for(8, then_go_on=False)
         assert "Watchdog reset" not in renode.log.read_text().removeprefix(earlier_log)
