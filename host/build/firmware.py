@@ -75,6 +75,7 @@ _SOURCES = {
 _LISTENER_FOLDERS = ("listener", "listener/frontend", "listener/network", "listener/teaching")
 INCLUDES = [f"-I{FIRMWARE / folder}" for folder in (*_LISTENER_FOLDERS, "app", "boards")]
 _OVERFLOW = re.compile(r"region [`'](\w+)':? overflowed by (\d+) bytes")
+_LINKER_FLAGS = ("-Wl,", "-l", "-L")
 _SOURCE_SUFFIXES = (".c", ".S")
 
 
@@ -119,6 +120,21 @@ def build_firmware(
         return write_sources(folder, bundle, network or compile_bundle(bundle), program)
 
     return _build_image(board, toolchain, program, network, [bundle.name, model_id(bundle)], generate)
+
+
+def build_with_flags(
+    bundle: Bundle,
+    image: Image,
+    toolchain: Toolchain,
+    program: Program,
+    network: Network | None,
+    flags: Sequence[str],
+) -> Image:
+    """The same with flags of the user's own, last. They may name any file, so only objects are cached."""
+    image.folder.mkdir(parents=True, exist_ok=True)
+    generated = write_sources(image.folder, bundle, network or compile_bundle(bundle), program)
+    # Zig adds its sanitiser to code that is built for debugging, and has no run-time for it here.
+    return _link_program(generated, image, toolchain, program, network, ["-fno-sanitize=undefined", *flags])
 
 
 def build_validator(
@@ -184,7 +200,7 @@ def link_image(
     image: Image,
     toolchain: Toolchain,
     flags: Iterable[str] = (),
-    libraries: Iterable[Path] = (),
+    libraries: Iterable[Path | str] = (),
 ) -> Image:
     """Build some sources with the board's drivers."""
     drivers = [*sorted(CHIP.glob("*.c")), FIRMWARE / f"boards/{image.board.name}.c"]
@@ -225,14 +241,30 @@ def _build_image(
     given = network or Network({})
 
     def make(folder: Path) -> None:
-        sources = [*generate(folder), *(FIRMWARE / name for name in _SOURCES[program])]
-        flags = [f"-isystem{path}" for path in given.include_folders]
-        link_image(sources, Image(folder, board), toolchain, flags, given.libraries)
+        _link_program(generate(folder), Image(folder, board), toolchain, program, network)
 
     headers = [path for folder in given.include_folders for path in files_under(folder)]
     settings = [board.name, program.name, *identity(toolchain.command(core=board.chip.core))]
     files = [*given.files, *given.files.values(), *given.libraries, *headers, *_all_of_earmark()]
     return Image(cached("firmware", [*inputs, *settings, *files], make), board)
+
+
+def _link_program(
+    generated: Sequence[Path],
+    image: Image,
+    toolchain: Toolchain,
+    program: Program,
+    network: Network | None,
+    own_flags: Sequence[str] = (),
+) -> Image:
+    given = network or Network({})
+    sources = [*generated, *(FIRMWARE / name for name in _SOURCES[program])]
+    linking = [flag for flag in own_flags if flag.startswith(_LINKER_FLAGS)]
+    flags = [
+        *(f"-isystem{path}" for path in given.include_folders),
+        *(flag for flag in own_flags if flag not in linking),
+    ]
+    return link_image(sources, image, toolchain, flags, [*given.libraries, *linking])
 
 
 def _all_of_earmark() -> list[Path | str]:

@@ -34,6 +34,7 @@ def flash(
     from host.build.toolchain import Toolchain
     from host.device.connect import resolve_port
     from host.flashing import flash as flashing
+    from host.flashing.pace import warn_if_too_slow
     from host.targets.boards import find_board_type
     from model.bundle import Bundle
 
@@ -43,6 +44,8 @@ def flash(
     toolchain = Toolchain.GCC if gcc or xcubeai else Toolchain.ZIG
     image = build_firmware(bundle, chosen or flashing.detect_board(name), toolchain, network=network)
     flashing.flash(image, name, discard_store)
+    if not network:
+        warn_if_too_slow(image, bundle)
 
 
 @app.command()

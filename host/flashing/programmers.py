@@ -36,6 +36,13 @@ def find_drives() -> list[tuple[Path, BoardType]]:
     ]
 
 
+def openocd_setup(serial: str | None = None) -> list[str]:
+    """Its arguments for an ST-LINK's chip. `adapter serial` is new in 0.12, and replaces `hla_serial`."""
+    choice = ["-c", f"if {{[catch {{adapter serial {serial}}}]}} {{hla_serial {serial}}}"] if serial else []
+    reset = "reset_config srst_only srst_nogate connect_assert_srst"
+    return ["-f", "interface/stlink.cfg", *choice, "-f", "target/stm32l4x.cfg", "-c", reset]
+
+
 def find_programmers(board: BoardType, port: str) -> list[Programmer]:
     """Those that this PC has, best first. Both tools attach under reset: a sleeping core can refuse them."""
     probes, serial = len(find_st_links()), st_link_serial(port)
@@ -45,27 +52,14 @@ def find_programmers(board: BoardType, port: str) -> list[Programmer]:
             f"Cannot tell which ST-LINK is behind {port}, and flashing the wrong board would erase it.",
             "name the board's own serial port with --port.",
         )
+    chosen = serial if probes > 1 else None
 
     def openocd(image: Image) -> None:
-        choice = ["-c", f"adapter serial {serial}"] if serial else []
-        reset = "reset_config srst_only srst_nogate connect_assert_srst"
         write = f"program {image.bin.name} verify reset exit {FLASH_ADDRESS:#x}"
-        _run(
-            image,
-            "openocd",
-            "-f",
-            "interface/stlink.cfg",
-            *choice,
-            "-f",
-            "target/stm32l4x.cfg",
-            "-c",
-            reset,
-            "-c",
-            write,
-        )
+        _run(image, "openocd", *openocd_setup(chosen), "-c", write)
 
     def st_flash(image: Image) -> None:
-        choice = ["--serial", serial] if serial else []
+        choice = ["--serial", chosen] if chosen else []
         _run(
             image,
             "st-flash",

@@ -3,6 +3,7 @@
 Every stand-in erases all of flash, as the real ones may.
 """
 
+import shutil
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ from host.build.firmware import build_firmware
 from host.device.board import Board
 from host.device.store import read_value, write_value
 from host.flashing import flash as flashing
-from host.flashing import programmers
+from host.flashing import pace, programmers
 from host.link.protocol import Program
 from host.targets.boards import DISCOVERY, NUCLEO
 from host.virtual.chip import Chip
@@ -184,6 +185,28 @@ def test_among_several_boards_only_the_one_that_was_named_can_be_flashed(
     commands = install(monkeypatch, socket, openocd=0)
     (only,) = programmers.find_programmers(DISCOVERY, str(socket.path))
     only.program(build_firmware(shipped))
-    assert "adapter serial AAAA" in commands[0]
+    assert "adapter serial AAAA" in " ".join(commands[0])
     with pytest.raises(EarmarkError, match="Cannot tell which ST-LINK"):
         programmers.find_programmers(DISCOVERY, "a bridge")
+    del ports[1]
+    programmers.find_programmers(DISCOVERY, str(socket.path))[0].program(build_firmware(shipped))
+    assert "AAAA" not in " ".join(commands[1])
+
+
+@pytest.mark.skipif(not shutil.which("openocd"), reason="needs OpenOCD")
+@pytest.mark.parametrize(
+    ("unknown", "known"), [("adapter serial", "hla_serial"), ("hla_serial", "adapter serial")]
+)
+def test_openocd_is_told_the_probe_by_whichever_command_it_knows(unknown, known):
+    """Version 0.11 lacks the first. It stops before `init`, so no probe is looked for."""
+    commands = f"proc {{{unknown}}} serial {{error unknown}}; proc {{{known}}} serial {{echo chose-$serial}}"
+    arguments = ["-c", commands, *programmers.openocd_setup("066AFF"), "-c", "echo set-up; shutdown"]
+    printed = subprocess.run(["openocd", *arguments], capture_output=True, text=True).stderr
+    assert ("chose-066AFF" in printed, "set-up" in printed) == (True, True)
+
+
+def test_flashing_says_when_a_model_is_too_slow_for_the_board(earmark, shipped, monkeypatch):
+    assert "too slow" not in earmark("flash", "--port", "virtual", "-m", "esc10").err
+    monkeypatch.setattr(pace, "MARGIN", 100)
+    finished = earmark("flash", "--port", "virtual", "-m", "esc10")
+    assert (finished.status, "esc10 is too slow for the 32L496GDISCOVERY" in finished.err) == (0, True)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from host.build.firmware import CHIP, FIRMWARE
+from host.flashing.programmers import openocd_setup
 from host.targets.boards import BOARDS
 from host.targets.chips import FLASH_ADDRESS, RAM_ADDRESS, STM32L496
 
@@ -49,4 +50,5 @@ def test_each_board_has_its_wiring_and_a_manifest_for_platformio(name):
     assert manifest["name"] == board.title
     assert manifest["build"]["mcu"].startswith(chip.title.lower())
     assert (manifest["build"]["cpu"], manifest["build"]["f_cpu"]) == (chip.core.name, f"{chip.clock_hz}L")
+    assert manifest["debug"]["tools"]["stlink"]["server"]["arguments"] == openocd_setup()
     assert manifest["upload"] == {"maximum_ram_size": chip.ram_bytes, "maximum_size": chip.program_bytes}

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,13 @@ import venv
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from packaging.requirements import Requirement
 
-from host.build.firmware import build_firmware
-from host.targets.boards import NUCLEO
+from host.build.firmware import Image, build_firmware
+from host.device.board import Board
+from host.targets.boards import DISCOVERY, NUCLEO
+from host.virtual.port import VirtualPort
 
 ROOT = Path(__file__).parents[3]
 
@@ -26,11 +30,17 @@ def project(tmp_path):
     return tmp_path
 
 
-def pio(project, *arguments, python=sys.executable, **variables):
+def pio(project, *arguments, python=sys.executable, stdin=None, **variables):
     environment = os.environ | {"PLATFORMIO_CORE_DIR": str(project / "core")} | variables
     command = [python, "-m", "platformio", *arguments]
     return subprocess.run(
-        command, cwd=project, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        cwd=project,
+        env=environment,
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
 
 
@@ -57,6 +67,48 @@ def test_an_option_picks_the_bundle(project, tones):
     assert (project / ".pio/build/nucleo_l496zg/firmware.bin").read_bytes() == build_firmware(
         tones, NUCLEO
     ).bin.read_bytes()
+
+
+def test_build_flags_reach_the_compiler_the_linker_and_the_editor(project, tones):
+    (project / "mine").mkdir()
+    (project / "mine/name.h").write_text('#define NAME PREFIX "board"')
+    replace(project / "firmware/boards/disco_l496ag.c", '"disco_l496ag"', "NAME")
+    replace(project / "firmware/boards/disco_l496ag.c", '"wiring.h"', '"wiring.h"\n#include "name.h"')
+    flags = """build_flags = -I mine '-DPREFIX="my "'\n  !echo -Wl,-z,max-page-size=4096"""
+    replace(project / "platformio.ini", "custom_bundle = home", f"custom_bundle = {tones.path}\n{flags}")
+    finished = pio(project, "project", "metadata", "-e", "virtual", "--json-output")
+    metadata = json.loads(finished.stdout.splitlines()[-1])["virtual"]
+    assert (str(project / "mine") in metadata["includes"]["build"], metadata["defines"]) == (
+        True,
+        ['PREFIX="my "'],
+    )
+    image = Image(project / ".pio/build/virtual", DISCOVERY)
+    assert Board(VirtualPort(image), tones).identity.board == b"my board"
+    with image.elf.open("rb") as file:
+        assert {segment["p_align"] for segment in ELFFile(file).iter_segments("PT_LOAD")} == {4096}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
+def test_debug_starts_gdb_on_the_image_with_openocd_behind_it(project, tones):
+    replace(project / "platformio.ini", "custom_bundle = home", f"custom_bundle = {tones.path}")
+    (project / "bin").mkdir()
+    for name in ("arm-none-eabi-gdb", "openocd"):
+        (project / "bin" / name).write_text(
+            '#!/bin/sh\necho "$@" > started; cat "$3/.pioinit" >> started; read _\n'
+        )
+        (project / "bin" / name).chmod(0o755)
+    stdin, keyboard = os.pipe()  # kept open, since PlatformIO spins at the end of its input
+    os.write(keyboard, b"quit\n")
+    arguments = ("debug", "--interface=gdb", "--", "-x", ".pioinit")
+    finished = pio(project, *arguments, stdin=stdin, PATH=f"{project / 'bin'}:{os.defpath}")
+    for end in (stdin, keyboard):
+        os.close(end)
+    assert finished.returncode == 0
+    command, script = (project / "started").read_text().split("\n", 1)
+    with Path(command.split()[-1]).open("rb") as file:
+        assert ELFFile(file).get_section_by_name(".debug_info")
+    assert re.search(r'target extended-remote \| ".*/openocd".*stm32l4x.cfg', script)
+    assert "\nload\n" in script
 
 
 @pytest.mark.parametrize(
