@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from model.backends import BACKENDS
@@ -14,12 +15,13 @@ from model.compiler.folder import write_folder
 from model.compiler.footprint import API_FLASH_BYTES, API_RAM_BYTES, LayerSummary, Limits, check_fit
 from model.compiler.graph import Buffer, Graph, Layer, Origin, Tensor
 from model.compiler.operators.convolution import Weighted
-from model.compiler.operators.rearrange import copy
+from model.compiler.operators.dense import SharedDense
 from model.compiler.passes import memory
 from model.compiler.passes.bands import split_into_bands
 from model.compiler.passes.emit import C_APIS, Emitter, Step
 from model.compiler.passes.prune import drop_unread_channels, fold_constant_channels
 from model.compiler.passes.read import Port, read
+from model.compiler.passes.reuse import Reuser
 from model.compiler.passes.simplify import simplify
 from model.compiler.passes.state import STATE, keep_state
 from model.compiler.passes.stream import HISTORY
@@ -197,23 +199,30 @@ def _lower(
         if tensors.nbytes > limits.ram_bytes or sum(weights.values()) > limits.flash_bytes:
             # It will be refused whatever the kernels, so do not spend time on choosing them.
             backend = "portable"
-    formats = WeightFormats()
+    formats, reuser = WeightFormats(), Reuser()
     for index, layer in enumerate(graph.layers, start=1):
         calls = (
             layer.portable()
             if backend == "portable"
-            else cortex_m4.lower(layer, tensors.largest_gap(index, end), formats)
+            else reuser.calls(
+                layer, partial(cortex_m4.lower, layer, tensors.largest_gap(index, end), formats)
+            )
         )
         steps[layer] = Step(layer.origin, calls)
 
-    if reset:
-        kept = _keep_weights_in_ram(
-            graph,
-            steps,
-            reset,
-            end - memory.plan(_lifetimes(graph, steps, permanent), tensors.offsets).nbytes,
+    shared = [layer for layer in graph.layers if isinstance(layer, SharedDense)]
+    if backend != "portable" and (reset or shared):
+        users = [layer for layer in graph.layers if layer not in reset] if reset else shared
+        spare_bytes = end - memory.plan(_lifetimes(graph, steps, permanent), tensors.offsets).nbytes
+        homes = resident.homes(
+            (call for layer in users for call in steps[layer].calls), graph.macs, spare_bytes
         )
-        permanent = [*permanent, *kept]
+        steps |= {
+            layer: Step(layer.origin, resident.redirected(steps[layer].calls, homes)) for layer in users
+        }
+        loader = (reset or shared)[0]
+        steps[loader] = Step(loader.origin, [*resident.loading(homes), *steps[loader].calls])
+        permanent = [*permanent, *homes.values()]
     owners = [step.origin for step in steps.values() for _ in step.calls]
     alive = _lifetimes(graph, steps, permanent)
     ram_bytes = Counter[Origin]()
@@ -225,22 +234,6 @@ def _lower(
 def _lifetimes(graph: Graph, steps: dict[Layer, Step], permanent: Sequence[Buffer]) -> memory.Lifetimes:
     arguments = [call.arguments for step in steps.values() for call in step.calls]
     return memory.lifetimes([graph.inputs, *arguments, graph.outputs], permanent)
-
-
-def _keep_weights_in_ram(
-    graph: Graph, steps: dict[Layer, Step], reset: Sequence[Layer], spare_bytes: int
-) -> list[Buffer]:
-    """Change the steps to read copies, which the reset makes, and give their buffers."""
-    running = {layer: step for layer, step in steps.items() if layer not in reset}
-    homes = resident.homes(
-        (call for step in running.values() for call in step.calls), graph.macs, spare_bytes
-    )
-    steps |= {
-        layer: Step(step.origin, resident.redirected(step.calls, homes)) for layer, step in running.items()
-    }
-    loading = [call for constant, home in homes.items() for call in copy(STATE, constant, home).portable()]
-    steps[reset[-1]] = Step(STATE, [*steps[reset[-1]].calls, *loading])
-    return [home.buffer for home in homes.values()]
 
 
 def _summaries(

@@ -1,4 +1,4 @@
-"""PRELU, SQUARED_DIFFERENCE, MINIMUM and MAXIMUM on int8, and ADD, SUB and MUL on int16."""
+"""PRELU, SQUARED_DIFFERENCE, MINIMUM and MAXIMUM on int8, and ADD, SUB, MUL and the ReLUs on int16."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from model.compiler.cortex_m4.assembler import Assembler, Offsets, Unsuited
 from model.compiler.cortex_m4.block import Block, Value, straight
 from model.compiler.cortex_m4.movement import SUFFIXES
 from model.compiler.fixed_point import Multiplier
+from model.compiler.operators.activation import Rescaling
 from model.compiler.operators.arithmetic import Arithmetic, Binary
 from model.compiler.operators.pairwise import Pairwise
 
@@ -109,3 +110,34 @@ def wide_arithmetic(layer: Arithmetic) -> list[Call]:
     if layer.operation == "MUL" and result.apply(1 << 30) != result.apply((1 << 30) - 1):
         raise Unsuited
     return _each_pair(layer, combine)
+
+
+def requantize(layer: Rescaling) -> list[Call]:
+    """Between int16 and int16 or int8. The parts above and below the zero point are scaled apart."""
+    asm, widths = Assembler("requantize", 2), [each.dtype.itemsize for each in (layer.input, layer.output)]
+    (source, output), zero = asm.arguments, layer.output.zero_point
+
+    def body(passes: list[Offsets]) -> None:
+        with straight(asm) as block:
+            for offset, target in passes:
+                x = block.op(
+                    "sub", block.load(source, offset, f"ldrs{SUFFIXES[widths[0]]}"), layer.input.zero_point
+                )
+                if layer.above.fields() == layer.below.fields():
+                    steps = _scaled(block, x, 1 << 15, layer.above)
+                else:
+                    sides = ("bic", layer.above), ("and", layer.below)
+                    steps = block.op(
+                        "add",
+                        *(_scaled(block, block.op(op, x, x, SIGN), 1 << 15, factor) for op, factor in sides),
+                    )
+                result = clamped(
+                    block, block.op("add", steps, zero) if zero else steps, int(layer.low), int(layer.high)
+                )
+                block.store(result, output, target, f"str{SUFFIXES[widths[1]]}")
+
+    if layer.below.mantissa < 0:
+        raise Unsuited
+    with asm.using(*asm.arguments):
+        asm.nest([(layer.input.size, *widths)], asm.arguments, UNROLL, body)
+    return [Call(asm.routine(), (layer.input, layer.output))]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from model.compiler.calls import Call
 from model.compiler.cortex_m4 import delay_line, direct, lstm, pairwise, product, resize, wide
 from model.compiler.graph import Composite, Layer
+from model.compiler.operators.activation import Rescaling
 from model.compiler.operators.arithmetic import Arithmetic
 from model.compiler.operators.convolution import Convolution, Depthwise, Weighted
 from model.compiler.operators.lstm import Cell
@@ -37,6 +38,8 @@ def lower(layer: Layer, scratch_bytes: int, lower_part: Callable[[Layer], list[C
             return delay_line.convolve(layer)
         case Weighted() if is_wide:
             return wide.convolve(layer, scratch_bytes)
+        case Rescaling() if is_wide:
+            return pairwise.requantize(layer)
         case Arithmetic() if is_wide:
             return pairwise.wide_arithmetic(layer)
     return layer.portable() if is_wide and not isinstance(layer, Movement) else None

@@ -1,5 +1,6 @@
 """FULLY_CONNECTED: a 1×1 convolution that rounds once."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,9 +9,12 @@ import numpy as np
 import tflite
 
 from model.compiler.calls import Call, call
+from model.compiler.fixed_point import INT32_MAX
 from model.compiler.graph import Array, Axis, Composite, Layer, Origin, Tensor
 from model.compiler.node import Node, reads
 from model.compiler.operators.convolution import Convolution, add_weighted, coefficients
+
+FINE_BITS = 12
 
 
 def dense_layer(origin: Origin, source: Tensor, output: Tensor, weights: Array, **fields: Any) -> Convolution:
@@ -41,10 +45,18 @@ class SharedDense(Composite):
     """Takes the sums with a kernel that knows no scale or zero point, and then rescales them."""
 
     dense: Convolution
+    raised_bits: int
+    """How far a sum is raised, so that two 32-bit products rescale it with FINE_BITS of fraction."""
 
     @classmethod
-    def of(cls, dense: Convolution) -> Self:
-        return cls(origin=dense.origin, inputs=dense.inputs, output=dense.output, dense=dense)
+    def of(cls, dense: Convolution) -> Self | None:
+        """None if the raised sums could overflow."""
+        bits = max(math.frexp(float(dense.factors.max()))[1] + FINE_BITS + 3, 0)
+        if int(np.abs(dense.sum_limits()).max()) << bits > INT32_MAX or not dense.factors.any():
+            return None
+        return cls(
+            origin=dense.origin, inputs=dense.inputs, output=dense.output, dense=dense, raised_bits=bits
+        )
 
     @property
     def macs(self) -> int:
@@ -55,11 +67,14 @@ class SharedDense(Composite):
         source = replace(self.input, zero_point=0)
         sums = wide_dense(self.origin, source, dense.weights, np.zeros(channels, np.int64), np.ones(channels))
         assert dense.weight_scales is not None
+        shares = (dense.weight_scales / dense.weight_scales.max() * INT32_MAX).round()
+        constants = [dense.bias, dense.weights.sum(axis=(1, 2, 3)), shares]
         fields: dict[str, Any] = {
             "rows": self.output.size // channels,
             "channels": channels,
-            "bias": dense.bias.astype(np.int32),
-            "weight_sums": dense.weights.sum(axis=(1, 2, 3), dtype=np.int32),
+            "channel_constants": np.stack(constants, axis=1).astype(np.int32),
+            "raise": 1 << self.raised_bits,
+            "gain": round(float(dense.factors.max()) * 2.0 ** (33 + FINE_BITS - self.raised_bits)),
             "weight_scales": dense.weight_scales.astype(np.float32),
             "input_scale": self.input.scale,
             "output_scale": self.output.scale,
@@ -67,7 +82,10 @@ class SharedDense(Composite):
             "output_zero": self.output.zero_point,
         }
         limits = {"low": dense.low, "high": dense.high}
-        return [*lower(sums), call("wide", "rescale_sums", sums.output, self.output, **fields, **limits)]
+        return [
+            *lower(sums),
+            call("shared_dense", "rescale_sums", sums.output, self.output, **fields, **limits),
+        ]
 
 
 @reads("FULLY_CONNECTED")

@@ -25,5 +25,5 @@ def share_weights(graph: Graph) -> Graph:
     for first, *others in users.values():
         copies = {layer.factors.tobytes() for layer in others} - {first.factors.tobytes()}
         if len(copies) * (first.weights.nbytes + RESCALING_BYTES * len(first.weights)) > MANY_BYTES:
-            changes |= {layer: [SharedDense.of(layer)] for layer in (first, *others)}
+            changes |= {layer: [SharedDense.of(layer) or layer] for layer in (first, *others)}
     return graph.replacing(changes)

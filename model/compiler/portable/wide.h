@@ -30,13 +30,6 @@ typedef struct {
     rescaling rescale;
 } wide_dense_layer;
 
-typedef struct {
-    int32_t rows, channels, input_zero, output_zero, low, high;
-    const int32_t *bias, *weight_sums;
-    const float *weight_scales;
-    float input_scale, output_scale;
-} rescale_sums_layer;
-
 static inline int16_t end_sum(const wide_ending *ending, int32_t channel, int64_t products) {
     const rescaling *how = &ending->rescale;
     const int64_t sum = products + ending->bias[channel];
@@ -101,25 +94,6 @@ static inline void wide_dense(const wide_dense_layer *layer, const int8_t *input
             } else {
                 ((int32_t *)output)[at] = steps;
             }
-        }
-    }
-}
-
-/* Ends a fully connected layer, from sums of weight * stored input. Floats are enough except near a half. */
-static inline void rescale_sums(const rescale_sums_layer *layer, const int32_t *sums, int8_t *output) {
-    const rescale_sums_layer how = *layer;
-    const float gain = how.input_scale / how.output_scale;
-    for (int32_t row = 0; row < how.rows; row++) {
-        for (int32_t i = 0; i < how.channels; i++) {
-            const int32_t sum = *sums++ - how.input_zero * how.weight_sums[i] + how.bias[i];
-            const float rough = clamp_float((float)sum * how.weight_scales[i] * gain, -512.0F, 512.0F);
-            const int32_t fine = (int32_t)(rough * 4096.0F) + 2048; /* in 4096ths, and off by less than 2 */
-            int32_t steps = fine >> 12;
-            if (((fine + 2) & 4095) <= 4) {
-                const double product = (double)how.input_scale * (double)how.weight_scales[i];
-                steps = scale_rounding_once(sum, product / (double)how.output_scale);
-            }
-            *output++ = (int8_t)clamp(steps + how.output_zero, how.low, how.high);
         }
     }
 }
