@@ -31,16 +31,19 @@ FEWEST_MACS, FEWEST_VALUES = 20_000, 500
 class Goal:
     wait_states: int
     cycles: float
-    ram_kib: int
+    ram_kib: float
 
 
 GOALS = {
-    "baseline-random-weights": Goal(4, 9.5e6, 71),
-    "baseline-random-weights-float": Goal(4, 35e6, 160),
-    "kws_ref_model": Goal(5, 3.4e6, 40),
-    "pretrainedResnet_quant": Goal(5, 13e6, 72),
-    "vww_96_int8": Goal(5, 6.5e6, 96),
-    "ad01_int8": Goal(5, 0.48e6, 8),
+    "baseline-random-weights": Goal(4, 8.2e6, 87.5),
+    "baseline-random-weights-float": Goal(4, 27.5e6, 195),
+    "kws_ref_model": Goal(5, 2.8e6, 46.25),
+    "pretrainedResnet_quant": Goal(5, 9.7e6, 80),
+    "pretrainedResnet_large_int8": Goal(5, 62e6, 117.5),
+    "vww_96_int8": Goal(5, 4.9e6, 83.75),
+    "ad01_int8": Goal(5, 0.45e6, 2.5),
+    "made_bcresnet": Goal(4, 1.1e6, 81.25),
+    "mltk_keyword_spotting_mobilenetv2": Goal(4, 2.8e6, 81.25),
 }
 
 SHAPES: dict[str, Callable[[Layers], Ref]] = {
@@ -48,10 +51,12 @@ SHAPES: dict[str, Callable[[Layers], Ref]] = {
     "3×3, 8→8": lambda m: m.convolution(m.start(1, 32, 32, 8), 8, (3, 3)),
     "3×3, 32→32, padded": lambda m: m.convolution(m.start(1, 16, 16, 32), 32, (3, 3), padding="SAME"),
     "3×3, stride 2, 16→32": lambda m: m.convolution(m.start(1, 33, 33, 16), 32, (3, 3), (2, 2)),
+    "3×3, 512→64, 8×8 padded": lambda m: m.convolution(m.start(1, 8, 8, 512), 64, (3, 3), padding="SAME"),
     "4×1, 16→16": lambda m: m.convolution(m.start(1, 59, 30, 16), 16, (4, 1)),
     "1-D, 3 taps, dilation 4, 32→32": lambda m: m.convolution(
         m.start(1, 128, 1, 32), 32, (3, 1), dilation=(4, 1)
     ),
+    "1-D, 9 taps, 24→48": lambda m: m.convolution(m.start(1, 104, 1, 24), 48, (9, 1)),
     "1-D, 80 taps, stride 4, 1→16": lambda m: m.convolution(m.start(1, 2000, 1, 1), 16, (80, 1), (4, 1)),
     "pointwise 32→1": lambda m: m.convolution(m.start(1, 24, 24, 32), 1, (1, 1)),
     "3×3, 16→1": lambda m: m.convolution(m.start(1, 24, 24, 16), 1, (3, 3)),
@@ -92,7 +97,7 @@ def published(path: Path, referee: Path | None, **options: Any) -> bool:
     # The goals are for the default options.
     meets |= options["optimize"] != "time" or not options["drop_dead_channels"]
     print(
-        f"{path.stem:30} {figures['cycles'] / 1e6:7.3f}M cycles (analyze {estimate.cycles / 1e6:7.3f}M)"
+        f"{path.stem:34} {figures['cycles'] / 1e6:7.3f}M cycles (analyze {estimate.cycles / 1e6:7.3f}M)"
         f" {figures['ram_bytes'] / 1024:6.1f} KiB RAM {figures['flash_bytes'] / 1024:6.1f} KiB flash"
         f" {seconds:4.1f} s  {'' if meets else 'MISSES ITS GOAL'}"
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.compiler.calls import Routine
-from model.compiler.cortex_m4.schedule import aligned, line_bytes, without_stalls
+from model.compiler.cortex_m4.schedule import aligned, line_bytes, uses_flags, without_stalls
 from model.compiler.graph import Array
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
@@ -253,18 +253,29 @@ class Assembler:
         self.place(done)
 
     @contextmanager
-    def twice(self, strides: Mapping[Pointer, int], between: Callable[[], None]) -> Iterator[None]:
-        """Repeat the body once, after the code that `between` writes and a move of the pointers."""
-        slot, top, done, counter = self.reserve(4), self.label(), self.label(), self.free[0]
-        origins = {pointer: pointer.at for pointer in self._pointers}
-        self.set(counter, 2)
-        self.place(top)
-        self.emit("str", counter, f"[sp, #{slot}]")
+    def twice(
+        self, strides: Mapping[Pointer, int], between: Callable[[], None] = lambda: None
+    ) -> Iterator[None]:
+        """Repeat the body once, after the code that `between` writes and a move of the pointers.
+
+        If the body leaves the flags alone, Z tells the passes apart. Otherwise the frame does.
+        """
+        top, done, counter = self.label(), self.label(), self.free[0]
+        for pointer in strides:
+            self.seek(pointer, 0)
+        origins, start = {pointer: pointer.at for pointer in self._pointers}, len(self.lines)
         yield
         ends = {pointer: pointer.at + strides.get(pointer, 0) for pointer in origins}
-        self.emit("ldr", counter, f"[sp, #{slot}]")
-        self.emit("subs", counter, 1)
-        self.branch("eq", f"{done}f")
+        if any(map(uses_flags, self.lines[start:])):
+            slot = f"[sp, #{self.reserve(4)}]"
+            self.lines[start:start] = f"mov {counter}, #2", f"{top}:", f"str {counter}, {slot}"
+            self.emit("ldr", counter, slot)
+            self.emit("subs", counter, 1)
+            self.branch("eq", f"{done}f")
+        else:
+            self.lines[start:start] = "cmp r0, r0", f"{top}:"
+            self.branch("ne", f"{done}f")
+            self.emit("cmp", "sp", 0)
         with self.holding(counter):
             between()
             for pointer, origin in origins.items():
@@ -338,9 +349,8 @@ class Assembler:
         with ExitStack() as stack:
             for outer_count, *outer_strides in outer:
                 stack.enter_context(self.loop(outer_count, dict(zip(pointers, outer_strides, strict=True))))
-            with self.loop(
-                count // unroll, {p: unroll * stride for p, stride in zip(pointers, strides, strict=True)}
-            ):
+            moves = {pointer: unroll * stride for pointer, stride in zip(pointers, strides, strict=True)}
+            with self.twice(moves) if count // unroll == 2 else self.loop(count // unroll, moves):
                 body(_repeated(passes, range(unroll), strides))
             if count % unroll:
                 body(_repeated(passes, range(count - count % unroll, count), strides))

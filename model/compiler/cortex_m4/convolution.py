@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 
 from model.compiler.calls import Call
@@ -16,6 +17,7 @@ from model.compiler.cortex_m4 import (
     sparse,
     sparse_image,
 )
+from model.compiler.cortex_m4.assembler import Unsuited
 from model.compiler.cortex_m4.fitted_rescale import with_raised_weights
 from model.compiler.cortex_m4.packed_layout import Layout, layouts
 from model.compiler.graph import Axis, Origin
@@ -28,6 +30,7 @@ FEW_TAPS = 12
 FEW_CHANNELS = 2
 # Fewer weights than this are not worth a slower kernel to store once.
 MANY_WEIGHTS = 2048
+PLANS_TRIED = 30
 
 # How the weights of each layer lie in flash, for its other bands to share them.
 WeightFormats = dict[Origin, Hashable]
@@ -60,9 +63,15 @@ def convolve(layer: Convolution, scratch_bytes: int, formats: WeightFormats) -> 
         plans.append(depthwise.Plan.best(_as_one_channel(layer), scratch_bytes))
     if layer.weights.size >= MANY_WEIGHTS:
         plans = [plan for plan in plans if plan.weight_format == formats.get(layer.origin)] or plans
-    plan = min(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))
-    formats.setdefault(layer.origin, plan.weight_format)
-    return _calls(plan)
+    for plan in sorted(plans, key=lambda plan: (max(plan.scratch_bytes, scratch_bytes), plan.cycles))[
+        :PLANS_TRIED
+    ]:
+        # A kernel finds out that it has too few registers only as it is written.
+        with suppress(Unsuited):
+            calls = _calls(plan)
+            formats.setdefault(layer.origin, plan.weight_format)
+            return calls
+    raise Unsuited
 
 
 def _calls(plan: Plan) -> list[Call]:

@@ -269,8 +269,12 @@ def _write(plan: Plan, region: Region, words: Sequence[Word]) -> Assembler:
 def _loop_over_tiles(asm: Assembler, plan: Plan, region: Region, words: Sequence[Word]) -> None:
     (source, output, record), offsets = asm.arguments, range(0, 4 * len(words), 4)
     slot = asm.reserve(offsets.stop)
+    # A constant that few outputs use is not worth the register that a run of loads could have.
+    common = sum(
+        2 * count >= len(region.taps_inside) for count in region.uses(list(plan.rescale.columns)).values()
+    )
     with (
-        asm.holding(*asm.free[-min(region.registers_for_constants, len(words)) :]) as registers,
+        asm.holding(*asm.free[-min(region.registers_for_constants, common) :]) as registers,
         ExitStack() as loops,
     ):
         with asm.using(record):

@@ -31,13 +31,17 @@ def pack(
     lanes: Sequence[Sequence[Value]],
     combinations: Sequence[Combination],
     targets: Sequence[tuple[Pointer, int]],
+    stride: int,
     words: dict[tuple[Value, Value], Value] | None = None,
 ) -> None:
     """Store one step's words for each phase. `lanes` holds the neighbouring bytes that phases combine.
 
+    Phases combine bytes a `stride` apart, and take them in an order that soon spends each.
     `words` remembers the bytes that are packed already, for a step that shares some with the one before.
     """
-    phases = sorted(zip(combinations, targets, strict=True), key=lambda phase: max(phase[0]))
+    phases = sorted(
+        zip(combinations, targets, strict=True), key=lambda phase: (min(phase[0]) % stride, max(phase[0]))
+    )
     words = {} if words is None else words
     for word, (low, high) in enumerate(WORDS[len(lanes)]):
         sums: dict[tuple[tuple[int, int], ...], Value] = {}

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from model.compiler.graph import Axis
 
-MAX_PAIRED_TAPS = 5
+MAX_PAIRED_TAPS, MAX_TRIPLED_TAPS = 5, 10
 
 # The sign that each input, or each tap, has in a sum. The first is positive.
 Combination = Mapping[int, int]
@@ -33,9 +33,17 @@ class Scheme:
         return len(self.own)
 
     @property
-    def busy_outputs(self) -> range:
-        """Those with phases of their own, of which each has as many."""
-        return range(0, self.outputs, 1 if all(self.own) else 2)
+    def alike_outputs(self) -> list[range]:
+        """The outputs in runs with the same number of phases of their own, which can share their code."""
+        counts = [len(phases) for phases in self.own]
+        runs = (
+            [output for output, each in enumerate(counts) if each == count] for count in dict.fromkeys(counts)
+        )
+        return [range(run[0], run[-1] + 1, run[1] - run[0] if len(run) > 1 else 1) for run in runs]
+
+    def first_phase(self, output: int) -> int:
+        """Of its own."""
+        return len(self.shared) + sum(map(len, self.own[:output]))
 
     @cached_property
     def span(self) -> int:
@@ -48,13 +56,24 @@ class Scheme:
 
 
 PLAIN = Scheme(1, shared=(), own=((({0: 1}, {0: 1}),),))
-# Four products for six.
-THREE_TAPS = Scheme(
-    3,
-    shared=(({1: 1, 2: 1}, {0: 1, 2: 1, 1: 1}), ({2: 1, 1: -1}, {0: 1, 2: 1, 1: -1})),
-    own=((({0: 1, 2: -1}, {0: 1}),), (({3: 1, 1: -1}, {2: 1}),)),
-    halves=(1, -1),
-)
+
+
+@cache
+def in_twos(taps: int, stride: int) -> Scheme:
+    """Two outputs for each three taps a stride apart, from four products for six. Other taps go plainly."""
+    plus, minus, first, second = (list[Phase]() for _ in range(4))
+    for start in (tap for tap in range(taps) if tap // stride % 3 == 0):
+        a, b, c, d = range(start, start + 4 * stride, stride)
+        if b >= taps:
+            first.append(({a: 1}, {a: 1}))
+            second.append(({b: 1}, {a: 1}))
+            continue
+        outer = {a: 1, c: 1} if c < taps else {a: 1}
+        plus.append(({b: 1, c: 1}, outer | {b: 1}))
+        minus.append(({c: 1, b: -1}, outer | {b: -1}))
+        first.append(({a: 1, c: -1}, {a: 1}))
+        second += [({d: 1, b: -1}, {c: 1})] * (c < taps)
+    return Scheme(taps, (*plus, *minus), (tuple(first), tuple(second)), halves=(1, -1))
 
 
 @cache
@@ -88,8 +107,8 @@ def schemes(axis: Axis) -> Iterator[Scheme]:
     yield PLAIN
     if axis.dilation > 1:
         return
-    if axis.stride == 1 and axis.size == 3:
-        yield THREE_TAPS
+    if axis.stride <= 2 and 2 * axis.stride < axis.size <= MAX_TRIPLED_TAPS:
+        yield in_twos(axis.size, axis.stride)
     if axis.stride == 1 and axis.size in (2, 4):
         yield in_threes(axis.size)
     if axis.size % (2 * axis.stride) == 0 and 2 * axis.stride <= MAX_PAIRED_TAPS:

@@ -147,10 +147,11 @@ class _Writer:
             self.beside_bytes = code_bytes(asm.lines[first_line:]) + GROUP_LOOP_BYTES
         if layout.scheme.shared:
             self.sweep(0, range(1), False, self.shared_phases)
-        scheme, finishes = layout.scheme, layout.chunks == 1
-        self.sweep(len(scheme.shared), scheme.busy_outputs, finishes, self.own_phases)
-        if finishes and not all(scheme.own):
-            self.sweep(0, range(1, 2), finishes, partial(self.own_phases, multiplies=False))
+        for outputs in layout.scheme.alike_outputs:
+            phases, finishes = len(layout.scheme.own[outputs.start]), layout.chunks == 1
+            if phases or finishes:
+                body = partial(self.own_phases, phases=phases)
+                self.sweep(layout.scheme.first_phase(outputs.start), outputs, finishes, body)
         if layout.chunks > 1:
             self.sweep_chunks()
 
@@ -194,6 +195,7 @@ class _Writer:
                             lanes,
                             combinations,
                             [(pointer, at + stored) for pointer, at in phases],
+                            major.axis.stride,
                             words,
                         )
 
@@ -220,7 +222,7 @@ class _Writer:
     def sweep(self, phase: int, outputs: range, finishes: bool, body: Callable[[_Tile], None]) -> None:
         """Loop over every chunk and tile from `phase`, taking these of the scheme's outputs in turn."""
         layout, asm, scheme = self.layout, self.asm, self.layout.scheme
-        (major, minor), own = layout.extents, len(scheme.own[0])
+        (major, minor), own = layout.extents, scheme.first_phase(outputs.start + outputs.step) - phase
         inputs = asm.derive(self.scratch, phase * layout.phase_bytes)
         weights = self.packed_weights(phase)
         line = layout.line_bytes * (1 if scheme.shared else major.axis.stride // major.pitch)
@@ -292,15 +294,15 @@ class _Writer:
                     for index, value in enumerate((low, high) if sign > 0 else (other_low, other_high), word):
                         block.store(value, tile.sums, output * sum_line + 4 * index)
 
-    def own_phases(self, tile: _Tile, multiplies: bool = True) -> None:
+    def own_phases(self, tile: _Tile, phases: int) -> None:
         asm, scheme, finishes = self.asm, self.layout.scheme, self.layout.chunks == 1
         if scheme.shared:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums] if finishes else None):
                 self.move_sums("ldm", tile.sums, 0)
         else:
             self.finisher.start_sums()
-        if multiplies:
-            self.multiply(tile, len(scheme.own[0]))
+        if phases:
+            self.multiply(tile, phases)
         if not finishes:
             with asm.using(tile.sums, leave_at=tile.steps[tile.sums]):
                 self.move_sums("stm", tile.sums, 0)

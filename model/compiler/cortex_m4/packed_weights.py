@@ -98,6 +98,7 @@ def pack_group(
                     lanes,
                     combinations,
                     [(target, to_offset + phase * pass_bytes) for phase in range(layout.phases)],
+                    layout.extents[0].axis.stride,
                 )
 
     loops = merge_loops(

@@ -52,6 +52,10 @@ def line_bytes(text: str) -> int:
     return _parse(text).instruction.nbytes
 
 
+def uses_flags(text: str) -> bool:
+    return "flags" in _parse(text).changed
+
+
 def share_no_register(store: str, load: str) -> bool:
     """Whether only their addresses could tie them to their order."""
     return _parse(load).changed.isdisjoint(_parse(store).named)

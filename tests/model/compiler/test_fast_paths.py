@@ -139,3 +139,30 @@ def test_an_instruction_moves_between_a_store_and_a_load_only_if_that_changes_no
 
 def test_a_short_load_is_widened_to_align_the_long_one_after_it():
     assert aligned(["ldr r0, [r1, #0]", "ldr r8, [r1, #4]"]) == ["ldr.w r0, [r1, #0]", "ldr r8, [r1, #4]"]
+
+
+@pytest.mark.parametrize(
+    ("size", "stride"), [(2, 1), (4, 1), (5, 1), (7, 1), (9, 1), (5, 2), (7, 2), (10, 2)]
+)
+def test_long_filters_take_fewer_products_exactly(matches_litert, size, stride):
+    model = Layers(size)
+    signal = model.start(1, 72 * stride, 1, 20)
+    output = model.convolution(
+        signal, 48, (size, 1), (stride, 1), padding="SAME", activation=model.pick("NONE", "RELU")
+    )
+    assert "convolution" in kernels(matches_litert(model.finish(output), samples=3))
+
+
+@pytest.mark.parametrize(("depth", "size", "stride"), [(8, 3, 1), (3, 3, 2), (6, 5, 2)])
+def test_a_shallow_pointwise_layer_is_fused_into_the_depthwise_one(matches_litert, depth, size, stride):
+    model = Layers(depth)
+    wide = model.convolution(model.start(1, 31, 26, depth), 45, (1, 1))
+    output = model.depthwise(wide, 1, (size, size), (stride, stride), padding="SAME")
+    assert len(matches_litert(model.finish(output), optimize="ram", samples=3).layers) == 1
+
+
+@pytest.mark.parametrize("size", [(23, 1), (4, 3)], ids=str)
+def test_depthwise_layers_at_one_position_take_four_channels_at_a_time(matches_litert, size):
+    model = Layers(size[0], wildness=0.2)
+    output = model.depthwise(model.start(1, *size, 30), 1, size, activation="NONE")
+    assert "depthwise_words" in kernels(matches_litert(model.finish(output)))
