@@ -148,8 +148,8 @@ def unshared(block: Block, first: Value, both: Value) -> Value:
     return block.op("asr", block.op("sub", both, first), 8)
 
 
-def convolve(plan: Direct) -> list[Call]:
-    rescale = Rescale.of_layer(plan.layer)
+def convolve(plan: Direct, ending: Rescale | None = None) -> list[Call]:
+    rescale = ending or Rescale.of_layer(plan.layer)
     records = Tensor.constant(plan.records(rescale))
 
     def kernel(band: Convolution) -> Call:

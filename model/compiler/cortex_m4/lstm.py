@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from model.compiler.calls import Call
 from model.compiler.cortex_m4.assembler import Assembler, Unsuited
 from model.compiler.cortex_m4.block import Block, Value, straight
+from model.compiler.cortex_m4.pairwise import scaled
 from model.compiler.graph import Tensor
 from model.compiler.operators.lstm import GATE_BITS, GATES, SEGMENT_BITS, Cell, quotients
 
@@ -35,8 +36,12 @@ def cell(layer: Cell) -> list[Call]:
         return [block.op("add", *parts) for parts in zip(coarse, fine, strict=True)]
 
     def gate_sum(gate: int) -> Value:
-        parts = block.load(from_input, 2 * gate * units, "ldrsh"), block.load(from_hidden, 4 * gate * units)
-        return block.op("ssat", 16, block.op("add", *parts))
+        recalled = scaled(
+            block, block.load(from_hidden, 4 * gate * units), layer.reach, layer.gate_factors[gate]
+        )
+        return block.op(
+            "ssat", 16, block.op("add", block.load(from_input, 2 * gate * units, "ldrsh"), recalled)
+        )
 
     strides = {from_input: 2, from_hidden: 4, state: 2, hidden: 1}
     with asm.using(*asm.arguments), asm.loop(units, strides), straight(asm) as block:

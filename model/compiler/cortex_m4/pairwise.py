@@ -23,7 +23,7 @@ def clamped(block: Block, value: Value, low: int, high: int) -> Value:
     return block.op("add", block.op("bic", above_low, above_low, SIGN), block.constant(low))
 
 
-def _scaled(block: Block, value: Value, reach: int, factor: Multiplier, raised: int = 0) -> Value:
+def scaled(block: Block, value: Value, reach: int, factor: Multiplier, raised: int = 0) -> Value:
     """value · 2^raised · factor, rounded twice, for a value of at most `reach`."""
     left, right = raised + max(int(factor.exponent), 0), max(-int(factor.exponent), 0)
     if factor.mantissa == 1 << 30 and left and not right and reach << left <= 1 << 31:
@@ -79,14 +79,14 @@ def pair(layer: Pairwise) -> list[Call]:
             # One of the two parts is zero, and stays so.
             below = block.op("mul", block.op("and", a, a, SIGN), b)
             parts = (
-                _scaled(block, block.op("bic", a, a, SIGN), 255, first),
-                _scaled(block, below, 255**2, second),
+                scaled(block, block.op("bic", a, a, SIGN), 255, first),
+                scaled(block, below, 255**2, second),
             )
             steps = block.op("add", *parts)
         else:
             bits = layer.headroom_bits
-            gap = block.op("sub", _scaled(block, a, 255, first, bits), _scaled(block, b, 255, second, bits))
-            steps = _scaled(block, block.op("mul", gap, gap), (255 << bits) ** 2, result)
+            gap = block.op("sub", scaled(block, a, 255, first, bits), scaled(block, b, 255, second, bits))
+            steps = scaled(block, block.op("mul", gap, gap), (255 << bits) ** 2, result)
         return block.op("ssat", 8, block.op("add", steps, layer.output.zero_point))
 
     return _each_pair(layer, combine)
@@ -101,11 +101,11 @@ def wide_arithmetic(layer: Arithmetic) -> list[Call]:
             total = block.op("ssat", 31, block.op("mul", a, b))
         else:
             terms = (
-                _scaled(block, x, 1 << 15, factor, layer.headroom_bits)
+                scaled(block, x, 1 << 15, factor, layer.headroom_bits)
                 for x, factor in ((a, first), (b, second))
             )
             total = block.op(layer.operation.lower(), *terms)
-        return clamped(block, _scaled(block, total, 1 << 30, result), int(layer.low), int(layer.high))
+        return clamped(block, scaled(block, total, 1 << 30, result), int(layer.low), int(layer.high))
 
     if layer.operation == "MUL" and result.apply(1 << 30) != result.apply((1 << 30) - 1):
         raise Unsuited
@@ -124,12 +124,12 @@ def requantize(layer: Rescaling) -> list[Call]:
                     "sub", block.load(source, offset, f"ldrs{SUFFIXES[widths[0]]}"), layer.input.zero_point
                 )
                 if layer.above.fields() == layer.below.fields():
-                    steps = _scaled(block, x, 1 << 15, layer.above)
+                    steps = scaled(block, x, 1 << 15, layer.above)
                 else:
                     sides = ("bic", layer.above), ("and", layer.below)
                     steps = block.op(
                         "add",
-                        *(_scaled(block, block.op(op, x, x, SIGN), 1 << 15, factor) for op, factor in sides),
+                        *(scaled(block, block.op(op, x, x, SIGN), 1 << 15, factor) for op, factor in sides),
                     )
                 result = clamped(
                     block, block.op("add", steps, zero) if zero else steps, int(layer.low), int(layer.high)

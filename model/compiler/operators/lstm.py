@@ -6,7 +6,7 @@ hidden state after each. So a step finds its predecessor's result just before it
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -71,6 +71,10 @@ class Cell(Layer):
 
     clip: float
     factor: Multiplier
+    gate_factors: Sequence[Multiplier]
+    """For the sums on the hidden state, which come unscaled."""
+    reach: int
+    """The most that those can be."""
 
     @property
     def cell_bits(self) -> int:
@@ -95,6 +99,8 @@ class Cell(Layer):
             "cell_gain": 1 << (self.table_bits + 1 - self.cell_bits),
             "low": self.limits[0],
             "high": self.limits[1],
+            "gate_mantissas": [int(each.mantissa) for each in self.gate_factors],
+            "gate_exponents": [int(each.exponent) for each in self.gate_factors],
             "factor": self.factor.fields(),
             "zero": self.output.zero_point,
         }
@@ -138,7 +144,10 @@ class Lstm(Composite):
             )
             # Weights are stored once for each origin, in the form that its first kernel likes.
             recurrent = replace(
-                self.on_hidden, inputs=(before,), origin=replace(self.origin, operator="RECURRENCE")
+                self.on_hidden,
+                inputs=(before,),
+                factors=np.ones(GATES * cell.size),
+                origin=replace(self.origin, operator="RECURRENCE"),
             )
             step = [
                 recurrent,
@@ -164,8 +173,19 @@ class Lstm(Composite):
     def _cell(self, from_input: Tensor, from_hidden: Tensor, cell: Tensor, hidden: Tensor) -> list[Layer]:
         if not cell.is_float:
             factor = Multiplier.of(np.float32(2.0**-30 / hidden.scale))
-            inputs = (from_input, from_hidden, cell)
-            return [Cell(origin=self.origin, inputs=inputs, output=hidden, clip=self.clip, factor=factor)]
+            inputs, reach = (from_input, from_hidden, cell), int(np.abs(self.on_hidden.sum_limits()).max())
+            gate_factors = list(map(Multiplier.of, self.on_hidden.factors[:: cell.size]))
+            return [
+                Cell(
+                    origin=self.origin,
+                    inputs=inputs,
+                    output=hidden,
+                    clip=self.clip,
+                    factor=factor,
+                    gate_factors=gate_factors,
+                    reach=reach,
+                )
+            ]
         layers: list[Layer] = []
 
         def combined(

@@ -11,10 +11,11 @@ typedef struct {
 typedef struct {
     int32_t units;
     quotient_table gate_table, cell_table;
-    int32_t cell_bits; /* of fraction */
-    int32_t cell_gain; /* from the cell state to the entry for twice its value */
-    int32_t low, high; /* of the cell state */
-    multiplier factor; /* from Q0.30 to the hidden state */
+    int32_t gate_mantissas[4], gate_exponents[4]; /* for the sums on the hidden state */
+    int32_t cell_bits;                            /* of fraction */
+    int32_t cell_gain;                            /* from the cell state to the entry for twice its value */
+    int32_t low, high;                            /* of the cell state */
+    multiplier factor;                            /* from Q0.30 to the hidden state */
     int32_t zero;
 } lstm_cell_layer;
 
@@ -34,14 +35,15 @@ static inline int32_t lstm_tanh(const quotient_table *table, int32_t twice_x) {
     return twice_x < 0 ? -size : size;
 }
 
-/* The sums are Q3.12, for the gates that admit, keep, propose and show, in this order. */
+/* The sums come to Q3.12, for the gates that admit, keep, propose and show, in this order. */
 static inline void lstm_cell(const lstm_cell_layer *layer, const int16_t *from_input,
                              const int32_t *from_hidden, int16_t *cell, int8_t *hidden) {
     const quotient_table *table = &layer->gate_table;
     for (int32_t unit = 0; unit < layer->units; unit++) {
         int32_t sums[4];
         for (int32_t gate = 0, at = unit; gate < 4; gate++, at += layer->units) {
-            sums[gate] = saturate(from_input[at] + from_hidden[at], 2);
+            const multiplier factor = {layer->gate_mantissas[gate], layer->gate_exponents[gate]};
+            sums[gate] = saturate(from_input[at] + scale_rounding_twice(from_hidden[at], factor), 2);
         }
         const int32_t kept = shift_right(lstm_logistic(table, sums[1]) * cell[unit], 15);
         const int32_t admitted = lstm_logistic(table, sums[0]) * lstm_tanh(table, 2 * sums[2]);
