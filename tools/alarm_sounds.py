@@ -60,8 +60,8 @@ def appliance(random: Generator) -> Alarm:
     on_s = random.choice([0.1, 0.5, random.uniform(0.05, 1.0)])
     off_s = random.choice([on_s, random.uniform(0.05, 1.0)])
     kinds = (
-        groups(random.integers(1, 9), on_s, off_s, 2, 1),  # done
-        groups(random.integers(1, 6), on_s, off_s, random.uniform(8, 15), 2),  # and a reminder
+        groups(int(random.integers(1, 9)), on_s, off_s, 2, 1),  # done
+        groups(int(random.integers(1, 6)), on_s, off_s, random.uniform(8, 15), 2),  # and a reminder
         groups(random.choice([1, 2, 4, 5]), on_s, off_s, random.uniform(0.4, 3), 4),  # a timer
         [(on_s, off_s)] * round(12 / (on_s + off_s)),  # an open door
         [(0.08, pause_s) for pause_s in random.uniform(0.1, 1.2, 10)],  # keys

@@ -55,6 +55,7 @@ class PcPort(Port):
         self._store_changes = ctypes.c_uint32.in_dll(self._firmware, "pc_store_changes")
         self._replies = ctypes.create_string_buffer(_REPLY_BYTES)
         self._milliseconds = 0
+        self._unread = b""
         self._reset()
 
     def write(self, data: bytes) -> None:
@@ -89,4 +90,4 @@ class PcPort(Port):
     def _exchange(self, elapsed_ms: int, data: bytes) -> None:
         self._milliseconds += elapsed_ms
         count = self._firmware.pc_exchange(elapsed_ms, data, len(data), self._replies, _REPLY_BYTES)
-        self._unread += self._replies[:count]
+        self._unread += ctypes.string_at(self._replies, count)
