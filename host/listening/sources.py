@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, cycle
 from pathlib import Path
@@ -105,9 +105,7 @@ def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
     played = source.on_board and board.has_room
     factor = _ROOM_FACTOR if played and source.file else 1
     rate, title = factor * _rate(board), str(source.file or _sample(board).DESCRIPTION)
-    whole = Counted(
-        read_blocks(source.file, rate) if source.file else [_sample(board).synthesise(rate)], rate
-    )
+    whole = _read(source.file, rate) if source.file else [_sample(board).synthesise(rate)]
     block_s = _PACED_BLOCK_S if paced else _PC_BLOCK_S if board.port_name == PC else _BLOCK_S
     blocks: Iterator[Samples] = _first_seconds(whole, source.seconds, rate, block_s)
     failures: list[EarmarkError] = []
@@ -120,11 +118,15 @@ def _recording(board: Board, source: Source, paced: bool) -> Iterator[_Heard]:
         yield _Heard(HostEar(board, blocks, source.on_board), title, False, lambda _: False)
     if failures:
         raise failures[0]
-    if whole.seconds < source.seconds:
-        try:
-            whole.check_long_enough(source.file)
-        except EarmarkError as error:
-            log.warning("%s", error)
+
+
+def _read(file: Path, rate: int) -> Generator[Samples, None, None]:
+    with closing(read_blocks(file, rate)) as blocks:
+        yield from (counted := Counted(blocks, rate))
+    try:
+        counted.check_long_enough(file)
+    except EarmarkError as error:
+        log.warning("%s", error)
 
 
 @contextmanager
@@ -145,7 +147,7 @@ def _feed(board: Board, source: Source, interrupted: Callable[[], bool]) -> Iter
     def read() -> Generator[Samples, None, None]:
         if address:
             return read_blocks(address.secret, rate, patience_s, title, note_end)
-        return read_blocks(source.file, rate) if source.file else _loop(board, source.block_s)
+        return _read(source.file, rate) if source.file else _loop(board, source.block_s)
 
     surely_live = address.is_always_live if address else source.looped
     feed = Feed(read, title, rate, bool(address), surely_live, source.block_s, patience_s, interrupted)

@@ -19,6 +19,7 @@ from model.bundle import UNKNOWN, Bundle
 from model.datasets.sounds import Sound
 from model.datasets.splits import assign_folds
 from model.errors import EarmarkError
+from model.features.references import with_references
 from model.progress import Report
 from model.training.head.everyday import read_everyday
 from model.training.head.extend import extend
@@ -81,6 +82,13 @@ class HeadTrainer:
         final, others = slice(len(classes)), slice(len(classes), None)
         scored = self._score(Head(weights[others], bias[others]), classes, folds, report)
         bundle = self.bundle(Head(weights[final], bias[final]), classes, path, keep_alerts)
+        if bundle.references:  # so that a correction knows what each new class really sounds like
+            chosen = self._shuffled(np.array([sound.label != UNKNOWN for sound in self.sounds]))[
+                :_MOST_SCORED
+            ]
+            bundle = with_references(
+                bundle, ((self.sounds[at].label, self.sounds[at].samples) for at in chosen)
+            )
         return bundle, HeldOut.of(classes, scored)
 
     def _score(
@@ -107,7 +115,10 @@ class HeadTrainer:
         return scored
 
     def _to_score(self, held_out: NDArray[np.bool_]) -> list[int]:
-        order = np.random.default_rng(self._seed).permutation(np.flatnonzero(held_out)).tolist()
+        order = self._shuffled(held_out)
         background = [index for index in order if self.sounds[index].label == UNKNOWN]
         others = [index for index in order if self.sounds[index].label != UNKNOWN]
         return others[:_MOST_SCORED] + background[:_MOST_BACKGROUND_SCORED]
+
+    def _shuffled(self, marks: NDArray[np.bool_]) -> list[int]:
+        return [int(index) for index in np.random.default_rng(self._seed).permutation(np.flatnonzero(marks))]

@@ -73,7 +73,7 @@ def _mistakes(result: Listened, players: bool) -> dict[str, Any]:
     events = [(event, each.path) for each in result.recordings for event, _ in each.false]
     events.sort(key=lambda pair: -pair[0].confidence)
     false = [row(path, event.start, event.end, event.label) for event, path in events[:WORST]]
-    misses = defaultdict(list)
+    misses: dict[str, list[tuple[Place, float, str]]] = defaultdict(list)
     for each in result.recordings:
         for (start, end, label, _), delay_s in each.sounds:
             misses[label] += [row(each.path, start, end, label)] if delay_s is None else []

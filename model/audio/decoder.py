@@ -53,6 +53,10 @@ class Block(NamedTuple):
     samples: NDArray[Any]
     """Frames × channels, in the decoder's own type."""
 
+    @property
+    def kind(self) -> object:
+        return self.rate, self.samples.dtype, self.samples.shape[1]
+
 
 def decode(
     source: str | Path, name: str, timeout_s: float, on_open: Callable[[bool], object] | None = None

@@ -1,11 +1,12 @@
 """Reading a source's sound, whole or block by block."""
 
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +15,16 @@ from model.audio.samples import Converter, Samples, conform
 from model.audio.sources import shown
 from model.errors import EarmarkError
 
+if TYPE_CHECKING:
+    from model.audio.decoder import Block
+
 SHORTEST_S = 0.1
 """Less sound than this may end before the listener has judged any of it."""
 TIMEOUT_S = 5.0
 _LARGEST_SAMPLE = 2.0**32  # Float files sometimes hold unscaled 32-bit integers.
-_BLOCKS_AHEAD = 2
+_BLOCKS_AHEAD, _LIVE_BLOCKS_AHEAD = 2, 32
+_JOINED_S = 2.0
 _SIGNAL_POLL_S = 0.25  # On Windows, no signal ends a wait.
-
-Item = TypeVar("Item")
 
 
 def read_blocks(
@@ -39,9 +42,10 @@ def read_blocks(
     from model.audio.decoder import decode  # PyAV is slow to import.
 
     name = name or shown(path)
+    ahead = _BLOCKS_AHEAD if os.path.isfile(path) else _LIVE_BLOCKS_AHEAD  # noqa: PTH113 (Path may raise)
     converter, nothing = Converter(sample_rate, sample_rate), np.zeros(0)
     try:
-        with closing(_on_a_thread(decode(path, name, timeout_s, on_open))) as blocks:
+        with closing(_on_a_thread(decode(path, name, timeout_s, on_open), ahead)) as blocks:
             for rate, block in blocks:
                 _check_values(block, name)
                 if rate != converter.source_rate:
@@ -62,9 +66,12 @@ def _check_values(block: NDArray[Any], name: str) -> None:
         )
 
 
-def _on_a_thread(source: Generator[Item, None, None]) -> Generator[Item, None, None]:
-    """On the main thread, a Ctrl-C inside FFmpeg would wait for a stalled source, or pass for its end."""
-    items: queue.Queue[Item | Exception | None] = queue.Queue(_BLOCKS_AHEAD)
+def _on_a_thread(source: Generator["Block", None, None], ahead: int) -> Generator["Block", None, None]:
+    """On the main thread, a Ctrl-C inside FFmpeg would wait for a stalled source, or pass for its end.
+
+    Short blocks that are already waiting come as one, since each costs the reader as much as a long one.
+    """
+    items: queue.Queue[Block | Exception | None] = queue.Queue(ahead)
     unwanted = threading.Event()
 
     def work() -> None:
@@ -89,11 +96,22 @@ def _on_a_thread(source: Generator[Item, None, None]) -> Generator[Item, None, N
                 return
             if isinstance(item, Exception):
                 raise item
-            yield item
+            parts = [item.samples]
+            while (
+                sum(map(len, parts)) < _JOINED_S * item.rate
+                and items.queue
+                and _is_like(items.queue[0], item)
+            ):
+                parts.append(cast("Block", items.get()).samples)
+            yield item._replace(samples=np.concatenate(parts)) if len(parts) > 1 else item
     finally:
         unwanted.set()
         while not items.empty():
             items.get()
+
+
+def _is_like(item: "Block | Exception | None", block: "Block") -> bool:
+    return isinstance(item, tuple) and item.kind == block.kind
 
 
 def read_sound(
