@@ -9,9 +9,9 @@ from host.device.board import Board
 from host.device.pc_port import PcPort
 from host.lesson import Lesson, Progress
 from host.link.messages import Event
+from host.training.metrics import poisson_interval
 from model.audio import Samples
 from model.bundle import Bundle
-from tools.benchmarks.streams import poisson_interval
 from tools.benchmarks.teaching.corpus import RATE
 
 _BLOCK = 10 * RATE

@@ -9,9 +9,9 @@ import numpy as np
 from model.audio import Samples
 from model.bundle import Bundle
 from model.training.acoustics import reverberate
-from tools.benchmarks.streams import BACKGROUND_DB, at_level
 from tools.benchmarks.teaching.boards import events, fresh_board, print_share, teach
 from tools.benchmarks.teaching.corpus import RATE, Corpus, Region, load
+from tools.rigs.levels import BACKGROUND_DB, at_level
 
 BELLS, RINGS = 24, 3
 LEAD_S, TRIAL_S = 5, 9
