@@ -20,8 +20,11 @@ _COLUMNS = Columns(
     (_FILE,),
 )
 _CLIPS_OF_URBANSOUND = Columns((("slicefilename",),))
-_TIME = re.compile(r"((?P<hours>\d+):(?=\d+:))?((?P<minutes>\d+):)?(?P<seconds>\d*[.,]?\d+|\d+\.)", re.ASCII)
-_LABEL_LINE = re.compile(r"^\s*-?[\d.,:]+[ \t]+-?[\d.,:]+(\s|$)", re.MULTILINE)
+_TIME = re.compile(
+    r"((?P<hours>\d+):(?=\d+:))?((?P<minutes>\d+):)?(?P<seconds>(\d*[.,])?\d+([eE][+-]?\d\d?)?|\d+\.)",
+    re.ASCII,
+)
+_LABEL_LINE = re.compile(r"^ *-?[\d.][\d.,:eE+-]*[ \t]+-?[\d.][\d.,:eE+-]*(\s|$)", re.MULTILINE)
 _LATE_S = 1.0
 
 
@@ -52,7 +55,7 @@ def read_labels(path: Path) -> list[Region]:
     regions = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         if line.strip() and not line.startswith("\\"):
-            start, end, label = [*line.split(None, 2), "", ""][:3]
+            start, end, label = [*line.split("\t" if "\t" in line else None, 2), "", ""][:3]
             regions.append(_region(start, end, label, f"Line {number} of {path}"))
     return sorted(regions)
 
@@ -92,7 +95,7 @@ def _region(start: str, end: str, label: str, place: str) -> Region:
 
 
 def _seconds(text: str, place: str) -> float:
-    if not (time := _TIME.fullmatch(text)):
+    if not (time := _TIME.fullmatch(text.strip())):
         raise EarmarkError(f"{place} has {text[:40]!r} for a time.", "give seconds, such as 75.5, or 1:15.5.")
     minutes = 60 * float(time["hours"] or 0) + float(time["minutes"] or 0)
     return 60 * minutes + float(time["seconds"].replace(",", "."))

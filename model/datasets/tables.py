@@ -16,7 +16,7 @@ from model.files import read_bounded
 
 META_FOLDERS = ("meta", "metadata")
 COLUMNS_HINT = (
-    "it must be UTF-8, with filename and category as in ESC-50, "
+    "it must be UTF-8, with file, start, end and label, with filename and category as in ESC-50, "
     "or slice_file_name and class as in UrbanSound8K."
 )
 _MOST_TITLE_ROWS = 10

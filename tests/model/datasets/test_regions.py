@@ -24,6 +24,7 @@ def room(seconds, *knocks_s, seed=0):
     [
         ("yard.txt", "1.500000\t2.250000\tdog\n75\t80\t?crème brûlée\n"),
         ("yard.TXT", "\ufeff75,0\t80,0\t? crème brûlée \r\n\\\t100.0\t900.0\r\n\r\n1,5\t2,25\tdog"),
+        ("yard.txt", "1.5e+00 2.25E+00 dog\n75 80 ?crème brûlée\n"),
         ("yard.csv", "Start (s),End (s),Label\n1.5,2.25,dog\n1:15,0:01:20.0,?crème brûlée\n"),
         (
             "list.csv",
@@ -45,7 +46,13 @@ def test_labels_mean_the_same_however_they_are_saved(tmp_path, caplog, name, tex
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("3\t2\tdog", "ends before"), ("1\t2\t", "no label"), ("1\tnan\tdog", "'nan'"), ("-1\t2\tdog", "'-1'")],
+    [
+        ("3\t2\tdog", "ends before"),
+        ("1\t2\t", "no label"),
+        ("1 075\t1 080\tdog", "'1 075'"),
+        ("1\tnan\tdog", "'nan'"),
+        ("-1\t2\tdog", "'-1'"),
+    ],
 )
 def test_a_bad_label_is_refused_with_its_line(tmp_path, line, cause):
     (tmp_path / "yard.wav").touch()
