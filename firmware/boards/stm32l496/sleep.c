@@ -1,8 +1,7 @@
 /* Time and sleep. There is no tick: TIM2 counts by itself, and wakes the core only at a deadline.
  *
  * No handler runs. The interrupts that end a sleep are enabled only while PRIMASK holds them back, and their
- * flags are cleared only after it. So whatever happened while the core was busy ends the next sleep at once.
- */
+ * flags are cleared only after it. So what happened while the core was busy ends the next sleep at once. */
 #include "drivers.h"
 #include "wiring.h"
 
@@ -42,7 +41,7 @@ void board_sleep(uint32_t most_ms) {
     mark_wakers(NVIC_ICER);
     TIM2->SR = 0;
     wiring.console.uart->ICR = USART_ICR_CMCF;
-    if (wiring.has_microphone) DMA1->IFCR = DMA_IFCR_CGIF4;
+    if (RCC->AHB1ENR & RCC_AHB1ENR_DMA1EN) DMA1->IFCR = DMA_IFCR_CGIF4;
     memory_barrier();
     mark_wakers(NVIC_ICPR);
     __asm volatile("dsb\nisb\ncpsie i" ::: "memory");
