@@ -4,6 +4,9 @@ Each word of a plane (see `planes`) under a line of outputs is loaded once, and 
 that reads it: by SMLAD where both its halves lie under the window, else by SMLAxy. With an odd stride,
 every second line starts in the upper half of a word, so the two kinds of line are swept separately.
 Weights are halfwords, so they usually have room for the rescaling's gain.
+
+    word row 0   | line 0 | line 1 |     smlad  with (w0, w1)     for each of the window's columns
+    word row 1   | line 2 | line 3 |     smlabb with w2
 """
 
 import itertools

@@ -41,9 +41,10 @@ REGION_CYCLES = 1200
 
 # An index across the lines and one along them: of an output in its tile, of an input, or of a tap.
 Place = tuple[int, int]
+Taps = tuple[Place, ...]
 # A channel's constant: the one or two taps whose weights make a word, a column of the rescaling,
 # or the bias of the outputs that have just these taps inside the image.
-Word = tuple[Place, ...] | str | frozenset[Place]
+Word = Taps | str | frozenset[Place]
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Run:
 class Product:
     output: Place
     inputs: tuple[Place, ...]
-    taps: tuple[Place, ...]
+    taps: Taps
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,12 @@ class Region:
         }
 
     @cached_property
-    def weight_words(self) -> dict[tuple[Place, ...], tuple[Place, ...]]:
+    def weight_words(self) -> dict[Taps, Taps]:
         """The word that holds each product's weights. A single one uses half of a pair if it can."""
-        words = {product.taps: product.taps for product in self.products if len(product.taps) == 2}
-        halves = {(tap,): word for word in words for tap in word}
+        words: dict[Taps, Taps] = {
+            product.taps: product.taps for product in self.products if len(product.taps) == 2
+        }
+        halves: dict[Taps, Taps] = {(tap,): word for word in words for tap in word}
         singles = sorted({product.taps[0] for product in self.products if product.taps not in words | halves})
         for start in range(0, len(singles), 2):
             word = tuple(singles[start : start + 2])

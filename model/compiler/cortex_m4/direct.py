@@ -4,6 +4,9 @@ The inputs of up to four positions are widened to halfwords. A word of weights h
 channels, each halfword as a + 256·b. SMLAD on the word gives Σx·a + 256·Σx·b, and SMLAD on its
 SXTB16 gives Σx·a, so four MACs take one load and three instructions. The difference keeps 24 bits
 of Σx·b. Where that is too few, or a halfword would overflow, b gets an SXTB16 of its own.
+
+    widened inputs:   | x0 x2 | of each position, then | x1 x3 | of each, then the next four taps
+    a record:         | a0 b0 a2 b2 | of each pair of channels, then | a1 b1 a3 b3 |, ..., then constants
 """
 
 import math
@@ -32,8 +35,14 @@ from model.compiler.operators.rearrange import merge_loops, strides_of
 # SXTB16 takes bytes 0 and 2 of a word, then bytes 1 and 3.
 WIDENED_ORDER = (0, 2, 1, 3)
 FLASH_CYCLES_PER_BYTE = 0.55
-MOST_STEPS = 24
+# In a pass of the loop that multiplies, and of the one that widens.
+MOST_STEPS, WIDENED_WORDS = 24, 8
+# At one position, the inputs of so many steps stay in registers.
 HELD_STEPS = 4
+# Of positions and pairs of channels in a tile: each takes two registers for its sums.
+MOST_PRODUCTS = 4
+# What is left of a 32-bit sum for the channel in the high byte.
+SHARED_SUM_BITS = 24
 
 
 @dataclass(frozen=True)
@@ -73,13 +82,10 @@ class Direct:
         shape = [self.band_rows, columns]
         shape[self.tiled_axis] = -(-shape[self.tiled_axis] // self.positions)
         # A run of loads takes a cycle more, and starts anew where registers run out or the memory changes.
-        runs = (
-            0.75
-            if self.holds_inputs
-            else 1 + 0.6 * self.pairs
-            if self.positions == 1
-            else 0.33 * (self.positions + self.pairs) + 0.6
-        )
+        if self.positions > 1:
+            runs = (self.positions + self.pairs) / 3 + 0.6
+        else:
+            runs = 0.75 if self.holds_inputs else 1 + 0.6 * self.pairs
         loads = self.positions + self.pairs * (1 + 4 * FLASH_CYCLES_PER_BYTE) + runs
         step = loads + self.pairs * (1 + 2 * self.positions) + 0.3
         group = 2 * self.quads * step + self.pairs * (16 * self.positions + 28) + 15
@@ -121,8 +127,8 @@ class Direct:
 
 
 def plans(layer: Convolution, scratch_bytes: int) -> Iterator[Direct]:
-    for positions in range(1, 5):
-        for pairs in range(1, min(4 // positions, -(-layer.output.shape[2] // 2)) + 1):
+    for positions in range(1, MOST_PRODUCTS + 1):
+        for pairs in range(1, min(MOST_PRODUCTS // positions, -(-layer.output.shape[2] // 2)) + 1):
             plan = Direct(layer, positions, pairs, 1)
             plan = replace(plan, band_rows=tallest_band(layer, scratch_bytes - sum(plan.scratch_parts)))
             if positions <= (plan.band_rows, layer.output.shape[1])[plan.tiled_axis]:
@@ -132,7 +138,8 @@ def plans(layer: Convolution, scratch_bytes: int) -> Iterator[Direct]:
 def can_share_halfwords(first: Array, second: Array, largest_input: int) -> bool:
     """For weights as channels × taps."""
     return bool(
-        (first + 256 * second).min() >= -(2**15) and largest_input * np.abs(second).sum(axis=1).max() < 2**23
+        (first + 256 * second).min() >= -(2**15)
+        and largest_input * np.abs(second).sum(axis=1).max() < 1 << (SHARED_SUM_BITS - 1)
     )
 
 
@@ -201,7 +208,7 @@ def _widen(
     with asm.using(source, target, gathered), asm.loop(plan.positions, {source: position_bytes, target: 4}):
         if loops:
             copy_bytes(asm, source, gathered, run, loops)
-        asm.nest([(plan.quads, 4, 2 * step_bytes)], (contiguous, target), 8, widen)
+        asm.nest([(plan.quads, 4, 2 * step_bytes)], (contiguous, target), WIDENED_WORDS, widen)
 
 
 def _tile(

@@ -3,6 +3,9 @@
 Words of inputs and of weights are read where they lie, and widened in registers for SMLAD. A window is
 taken as runs of neighbouring bytes. Each run's weights are padded with zeros to whole words, so what
 lies beyond a run counts for nothing.
+
+    a record:   | w0 w1 w2 w3 | of each channel in the group, then the next four, ..., then constants
+    a word:     sxtb16 → (x0, x2) · (w0, w2);   sxtb16 ror 8 → (x1, x3) · (w1, w3)
 """
 
 import math

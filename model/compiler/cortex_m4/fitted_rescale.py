@@ -124,4 +124,4 @@ def _first_sums_reaching(layer: Weighted, levels: Array, least: Array, greatest:
         middle = (low + high) >> 1
         reached = (layer.rescaled(middle) >= levels) | (middle == high)
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-    return low
+    return np.asarray(low)

@@ -3,6 +3,8 @@
 A tile of positions by channels stays in registers. VMUL and VADD take a cycle each and VFMA three,
 so products and sums are separate instructions, a step apart so that neither waits for the other.
 A routine is told where its output ends, so that bands of any height share it.
+
+    a tap:   vldr each position's x and each channel's w;  vmul p0;  vmul p1;  vadd p0;  vmul p0;  ...
 """
 
 import itertools

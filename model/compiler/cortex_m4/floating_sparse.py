@@ -18,6 +18,8 @@ from model.compiler.operators.convolution import Convolution, Weighted
 MOST_CHANNELS, LOADED_AT_ONCE = 16, 8
 INPUT, FIRST_WEIGHT = "s30", 16
 FLOAT_BYTES = 4
+# In a pass of the loop that copies weights.
+COPIED_WORDS = 8
 # The share of inputs that are taken not to be zero, in ranking this kernel.
 DENSITY = 0.62
 
@@ -64,7 +66,7 @@ def copy_weights(asm: Assembler, plan: Skipping, source: Pointer, target: Pointe
         (taps, FLOAT_BYTES, plan.channels * FLOAT_BYTES),
     ]
     with asm.using(source, target):
-        asm.nest(loops, (source, target), 8, copy)
+        asm.nest(loops, (source, target), COPIED_WORDS, copy)
 
 
 def accumulate(asm: Assembler, plan: Skipping, source: Pointer, weights: Pointer) -> None:
@@ -94,6 +96,7 @@ def accumulate(asm: Assembler, plan: Skipping, source: Pointer, weights: Pointer
 
     outer, run = window_runs(layer, layer.input)
     loops = [*((count, stride, taps * step) for count, stride, taps in outer), (run, FLOAT_BYTES, step)]
+    # In bytes of code: the loops with each sum's store, and an input's test, loads, products and additions.
     around_bytes, input_bytes = 80 + 24 * channels, 8 * channels + 26
     asm.nest(
         loops,

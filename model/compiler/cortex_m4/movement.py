@@ -13,6 +13,7 @@ from model.compiler.operators.pad import Pad
 from model.compiler.operators.rearrange import Movement, merge_loops, strides_of
 
 UNROLL = 16
+LISTED_REGISTERS = 10
 SUFFIXES = {4: "", 2: "h", 1: "b"}
 
 
@@ -55,9 +56,9 @@ def copy_bytes(
 
 
 def copy_words(asm: Assembler, source: Pointer, target: Pointer, count: int) -> None:
-    """Between aligned addresses, with ten registers at a time. The count is even."""
+    """Between aligned addresses, by LDM and STM. The count is even."""
     with asm.using(source, target):
-        registers = asm.free[-10:]
+        registers = asm.free[-LISTED_REGISTERS:]
 
         def copy(start: int, words: int) -> None:
             for mnemonic, pointer in (("ldm", source), ("stm", target)):
@@ -71,7 +72,9 @@ def copy_words(asm: Assembler, source: Pointer, target: Pointer, count: int) -> 
 
         whole, rest = divmod(count, len(registers))
         if whole:
-            asm.nest([(whole, 4 * len(registers), 4 * len(registers))], (source, target), 4, copy_passes)
+            asm.nest(
+                [(whole, 4 * len(registers), 4 * len(registers))], (source, target), UNROLL // 4, copy_passes
+            )
         if rest:
             copy(4 * (count - rest), rest)
 

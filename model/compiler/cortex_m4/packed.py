@@ -1,9 +1,13 @@
 """Convolution on packed inputs and weights, for layers with many positions.
 
 A tile is 4 positions by 3 channels, or 3 positions by 4 channels, in four 64-bit sums (see `fields`).
-One step of it takes four loads and four SMLALs: 9 cycles for 12 MACs, before `filtering` saves steps.
+One step of it takes 9 cycles for 12 MACs, before `filtering` saves steps:
+
+    ldr x0, x1, [inputs];  ldr w0, w1, [weights];  smlal x0·w0, x0·w1, x1·w0, x1·w1
+
 The positions of a tile come from separate lanes of the image, so each input is packed once however
-many windows cover it, and any kernel size, stride and dilation is only a matter of addresses.
+many windows cover it, and any kernel size, stride and dilation is only a matter of addresses. With two
+lanes, x1 is the next position's word, and becomes the next tap's x0 without a load.
 """
 
 import itertools

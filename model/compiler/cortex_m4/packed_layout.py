@@ -1,4 +1,12 @@
-"""How the packed convolution lays a layer out, and the layouts worth comparing."""
+"""How the packed convolution lays a layer out, and the layouts worth comparing.
+
+a band, in three lanes        the scratch space, outermost index first
+┌───────┬───────┬───────┐     inputs    chunk, line, phase, place along the minor axis, channel
+│ a →   │ b →   │ c →   │     sums      chunk, line of the output, tile
+│ ↓     │ ↓     │ ↓     │     weights   chunk, phase, step
+└───────┴───────┴───────┘
+↓ major axis   → minor axis   a step of inputs: | a + b·2^21 | b + c·2^21 |
+"""
 
 import itertools
 import math
@@ -34,11 +42,23 @@ PACKED_STEPS = 16
 LANE_REACH = LONG_REACH - PACKED_STEPS * STEP_BYTES
 # The stores of the lines that are packed together: their code must fit the cache.
 MOST_PACKED_WORDS = 48
+# That one line shares with the next, as their words must stay in registers.
+MOST_CARRIED_INPUTS = 2
 # So many steps fit the cache beside the rest of a group's code. Over so many more, the passes that
 # they add to the loop take longer than fetching the code again.
 STEPS_BESIDE_PACKING, MOST_COMPACT_STEPS = 12, 1500
 # With fewer, code for a lone channel saves too little.
 FEWEST_LONE_TAPS = 64
+
+# For the estimates. A step, and its share of the loop; starting and leaving a tile's sums, in each pass.
+STEP_CYCLES, LOOP_CYCLES, PASS_CYCLES, HALVING_CYCLES = 9, 0.4, 20, 14
+# For a tile: unpacking one chunk, and reaching lanes that lie far apart in the output.
+CHUNK_CYCLES, SPREAD_CYCLES = 55, 6
+# Setting out on a line, a group and a band, and fetching a sweep's code from flash again.
+LINE_CYCLES, GROUP_CYCLES, CALL_CYCLES, REFILL_CYCLES = 16, 100, 700, 300
+STAGING_CYCLES_PER_BYTE = 0.7
+# Of a group's time.
+LONE_CHANNEL_SAVING = 0.3
 
 
 @dataclass(frozen=True)
@@ -217,7 +237,7 @@ class Layout:
             count
             for count in range(2, min(self.packed_lines, MOST_PACKED_WORDS // (self.phases * words)) + 1)
             if is_near
-            and self.scheme.span - self.line_advance in (1, 2)
+            and 0 < self.scheme.span - self.line_advance <= MOST_CARRIED_INPUTS
             and self.inputs_under(count) * pitch < LANE_REACH + pitch
         ]
         return min(
@@ -315,31 +335,38 @@ class Layout:
 
     @cached_property
     def band_cycles(self) -> float:
+        lines = -(-self.packed_lines // self.lines_at_once)
+        packing = (
+            self.chunks
+            * self.depth
+            * self.extents[1].inputs
+            * lines
+            * self._packing_cycles(self.lines_at_once)
+        )
+        staging = STAGING_CYCLES_PER_BYTE * staged_bytes(self.layer, self.band_rows)
+        groups = self.groups - LONE_CHANNEL_SAVING * self.has_lone_channel
+        return packing + staging + CALL_CYCLES + groups * self._group_cycles
+
+    @property
+    def _group_cycles(self) -> float:
         scheme, slices = self.scheme, -(-self.chunks // self.held_chunks)
-        step = (
-            9.8 if self.is_compact and self.steps > STEPS_BESIDE_PACKING else 9.4
-        ) - self.shared_loads / len(self.minor_taps)
+        is_unrolled_less = self.is_compact and self.steps > STEPS_BESIDE_PACKING
+        step = STEP_CYCLES + LOOP_CYCLES * (1 + is_unrolled_less) - self.shared_loads / len(self.minor_taps)
         passes = scheme.outputs + bool(scheme.shared) + bool(scheme.halves)
-        tile_line = step * self.steps * self.phases + 20 * passes + 14 * len(scheme.halves)
-        products = self.tiles / scheme.outputs * tile_line + passes * self.tile_lines * 16
+        sums = PASS_CYCLES * passes + HALVING_CYCLES * len(scheme.halves)
+        line = self.tile_columns * (step * self.steps * self.phases + sums) + LINE_CYCLES * passes
+
         row, column = self.lane_origins()[-1]
         is_spread = (row * self.band_shape[1] + column + 1) * self.layer.output.shape[2] > LONG_REACH
-        unpacking = self.finishing_cycles + 6 * is_spread + (self.chunks > 1) * (55 * self.chunks + 25)
+        unpacking = self.finishing_cycles + SPREAD_CYCLES * is_spread
+        unpacking += CHUNK_CYCLES * (self.chunks + slices / 2) * (self.chunks > 1)
+
         sweeps = 0 if self.is_compact else 1 + bool(scheme.shared) + (self.chunks > 1)
-        refills = 300 * sweeps * slices + (slices - 1) * (250 + 30 * self.tiles)
-        group = (
-            self.chunks * products
-            + self.tiles * unpacking
-            + refills
-            + 100
-            + self.packing_cycles * (not self.resident)
+        refills = REFILL_CYCLES * ((sweeps + 1) * slices - 1)
+        weights = self.packing_cycles * (not self.resident)
+        return (
+            self.chunks * self.tile_lines * line + self.tiles * unpacking + refills + weights + GROUP_CYCLES
         )
-        pixels = (
-            self.chunks * self.depth * self.extents[1].inputs * -(-self.packed_lines // self.lines_at_once)
-        )
-        packing = pixels * self._packing_cycles(self.lines_at_once)
-        staging = staged_bytes(self.layer, self.band_rows) * 0.7
-        return packing + staging + 700 + (self.groups - 0.3 * self.has_lone_channel) * group
 
     @cached_property
     def last_band(self) -> "Layout":

@@ -21,6 +21,7 @@ from model.compiler.cortex_m4.block import Block, Value
 from model.compiler.fixed_point import INT32_MAX, Multiplier, round_away
 from model.compiler.graph import Array
 from model.compiler.operators.convolution import Weighted
+from model.compiler.operators.window import Windowed
 
 # The product takes 30 bits, which leaves 30 for a zero point of 8 bits above the shift.
 MAX_SHARED_SHIFT = 22
@@ -158,9 +159,9 @@ class Rescale:
         return [block.op("ssat", self.bits, block.op("add", value, self.zero)) for value in steps]
 
 
-def rounds_negative_ties(layer: Weighted) -> bool:
+def rounds_negative_ties(layer: Windowed) -> bool:
     """Whether its rescaling is likely to take the two more instructions, for estimates."""
-    return layer.low < layer.output.zero_point and not layer.rounds_once
+    return isinstance(layer, Weighted) and layer.low < layer.output.zero_point and not layer.rounds_once
 
 
 def _like_doubles(factors: Array, reach: Array) -> Multiplier:
