@@ -28,7 +28,7 @@ static const int alarm_labels[EARMARK_RHYTHMS] = {[EARMARK_T3] = EARMARK_T3_LABE
                                                   [EARMARK_T4] = EARMARK_T4_LABEL};
 
 /* A taught sound is recognised later than the label that it takes over from, by up to this much. */
-enum { PATIENCE_STEPS = (EARMARK_WINDOW_STEPS + 2) / 3 };
+enum { PATIENCE_STEPS = EARMARK_EMBEDDING_LAG + (EARMARK_EMBEDDING_STEPS + 1) / 2 };
 
 typedef struct {
     uint32_t start_frame, end_frame;
@@ -138,7 +138,7 @@ static void start_if_due(earmark_detector *detector, int label, loud_part loud, 
     if (!is_due(detector, label)) return;
     if (track->rivalry == EARMARK_UNRIVALLED)
         start_event(detector, (uint16_t)label, loud, answer);
-    else if (!track->waited)
+    else if (track->rivalry == EARMARK_RIVALLED && !track->waited)
         track->waited = 1;
 }
 
@@ -306,7 +306,10 @@ void earmark_detector_step(earmark_detector *detector, const earmark_step *step,
 
 bool earmark_detector_close(earmark_detector *detector, earmark_answer *answer) {
     uint32_t events = answer->decision.events;
-    for (int label = 0; label < EARMARK_TRACKS; label++) events += detector->tracks[label].active;
+    for (int label = 0; label < EARMARK_TRACKS; label++) {
+        if (detector->tracks[label].waited) return false;
+        events += detector->tracks[label].active;
+    }
     if (events > sizeof answer->events / sizeof *answer->events) return false;
     for (int label = 0; label < EARMARK_TRACKS; label++)
         if (detector->tracks[label].active) end_event(&detector->tracks[label], answer);

@@ -58,7 +58,8 @@ bool earmark_detector_foresees_silence(const earmark_detector *detector, float l
 void earmark_detector_step(earmark_detector *detector, const earmark_step *step, earmark_answer *answer);
 
 /* Adds the end of every active event to the answer of a stream's last step. False, with nothing
- * added, if so many have just started that the ends need another step's answer. */
+ * added, if a start is waiting for a rival, or so many have just started that the ends need another answer.
+ */
 bool earmark_detector_close(earmark_detector *detector, earmark_answer *answer);
 
 #endif

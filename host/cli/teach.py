@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_UNLESS = dict.fromkeys(("t3", "t4"), ", unless it has the standard rhythm of that alarm")
+
 
 @app.command()
 def teach(
@@ -96,7 +98,7 @@ def teach(
             }
             if progress.corrections:
                 fields["corrections"] = [{"id": one.id, "label": one.label} for one in progress.corrections]
-            _say(json, board.name, fields, _describe(lesson.sound, progress))
+            _say(json, board.name, fields, _describe(lesson.sound, progress, board.model.settings.rules))
         elif export:
             names = export_sounds(board, export, force)
             _say(
@@ -114,17 +116,18 @@ def teach(
     raise typer.Exit(int(failed > 0))
 
 
-def _describe(sound: "TaughtSound", progress: "Progress") -> str:
+def _describe(sound: "TaughtSound", progress: "Progress", rules: Mapping[str, str]) -> str:
     from model.bundle import UNKNOWN
 
     name = sound.name
     if name == UNKNOWN:
         return (
             "\n".join(
-                f"That sound is no longer {one.label}. To undo this: earmark forget --correction {one.id}"
+                f"That sound is no longer {one.label}{_UNLESS.get(rules.get(one.label, ''), '')}. "
+                f"To undo this: earmark forget --correction {one.id}"
                 for one in progress.corrections
             )
-            or "Nothing in it raises an event, so there is nothing to correct."
+            or "Nothing in it raises an event that is not corrected already, so nothing has changed."
         )
     lines = [f"Learned {name} from {progress.examples} example{'s' * (progress.examples != 1)}."]
     lines[0] += " That is enough." if progress.enough else " Teach it more, until it says that it has enough."

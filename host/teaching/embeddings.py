@@ -7,22 +7,12 @@ import struct
 from dataclasses import replace
 
 from host.device.board import Board
-from host.device.memory import ID_BYTES, Correction, Memory, StoredCorrection, TaughtSound, example_id
+from host.device.memory import ID_BYTES, Correction, StoredCorrection, TaughtSound, example_id
 from host.lesson import resolve
 from host.link.messages import Event, label_id
 from host.link.protocol import Message, TaughtKind
 from host.teaching.taught_sounds import settings_moved
 from model.errors import EarmarkError
-
-__all__ = [
-    "Correction",
-    "NotTaught",
-    "correct",
-    "event_embedding",
-    "list_corrections",
-    "teach_embedding",
-    "undo",
-]
 
 
 class NotTaught(EarmarkError):
@@ -42,6 +32,11 @@ def correct(board: Board, label: str, embedding: bytes) -> str:
     if sound.kind is not TaughtKind.BUILT_IN and sound.name not in slots:
         raise EarmarkError(
             f"The board raises no event called {sound.name}.", "`earmark info` lists its labels."
+        )
+    if sound.kind is TaughtKind.BUILT_IN and sound.name not in board.model.settings.network_labels:
+        raise EarmarkError(
+            f"{sound.name} is raised by its level alone, so it cannot be corrected.",
+            "raise its threshold or mute it, with `earmark config`.",
         )
     target = slots.get(sound.name, label_id(sound.name))
     board.learner.ask(Message.CORRECT, struct.pack("<I", target) + embedding)
@@ -70,7 +65,7 @@ def undo(board: Board, id: str) -> None:
     memory, id = board.learner.read(), id.strip().lower()
     sounds = {slot: _without(sound, id) for slot, sound in memory.sounds.items()}
     gone = {slot: sound for slot, sound in sounds.items() if not sound.examples}
-    changed: Memory = replace(
+    changed = replace(
         memory,
         sounds={slot: sound for slot, sound in sounds.items() if slot not in gone},
         corrections=tuple(one for one in memory.corrections if one.id != id and one.target not in gone),

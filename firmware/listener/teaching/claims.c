@@ -19,7 +19,7 @@
 #define RISEN_CORRECTION_REACH 0.52f
 
 #define QUIET_DB (-75.0f)
-#define RISEN_DB 8.0f
+#define RISEN_DB (EARMARK_CALIBRATED ? 12.0f : 8.0f)
 #define BACKGROUND_RATE (0.43f / EARMARK_WINDOW_STEPS) /* a time constant of a little over two windows */
 
 static float between(float from, float to, float share) { return from + share * (to - from); }

@@ -11,6 +11,7 @@ enum { NO_TRACK = EARMARK_TRACKS };
 #define FAINT 0.01f /* a probability that is not worth correcting */
 /* The least cosine that a correction reaches to, where real examples bound it. Without them it is ALIKE. */
 #define GUARDED_REACH (EARMARK_CALIBRATED ? EARMARK_ABOVE_CHANCE(0.07f) : EARMARK_ALIKE)
+#define NEAR_MISS 0.4f  /* of a threshold */
 #define SAME_EVENT 0.9f /* a cosine, above which one lesson's false events need only one correction */
 
 static const earmark_example *correction(const earmark_sounds *known, uint32_t index) {
@@ -117,7 +118,7 @@ void earmark_complaints_hear(earmark_complaints *lesson, earmark_sounds *known, 
     if (raised) {
         lesson->raised = true;
         gather(lesson, known, &row);
-    } else if (share > lesson->nearest_miss) {
+    } else if (share >= NEAR_MISS && share > lesson->nearest_miss) {
         lesson->nearest_miss = share;
         lesson->missed = row;
     }

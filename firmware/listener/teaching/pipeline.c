@@ -48,7 +48,10 @@ static void mark_rivals(const earmark_sounds *known, earmark_detector *detector)
         if (sound->kind == EARMARK_TAUGHT_KIND_FREE || sound->kind == EARMARK_TAUGHT_KIND_UNKNOWN) continue;
         const int own = earmark_sounds_track(known, slot);
         const earmark_track *track = &detector->tracks[own];
-        const bool is_heard = track->active || track->smoothed >= detector->settings.thresholds[own];
+        const bool is_in_window =
+            track->event.id && detector->frame - track->event.end_frame < EARMARK_WINDOW_FRAMES;
+        const bool is_heard =
+            track->active || is_in_window || track->smoothed >= detector->settings.thresholds[own];
         for (int label = 0; label < EARMARK_NETWORK_LABELS; label++) {
             earmark_track *rivalled = &detector->tracks[label];
             if (label != own && sound->heard_as >> label & 1 && rivalled->rivalry != EARMARK_TAKEN_OVER)

@@ -7,9 +7,10 @@ import numpy as np
 
 from model.bundle import Bundle
 from tools.benchmarks.teaching.boards import events, fresh_board, print_rate, print_share, teach
-from tools.benchmarks.teaching.corpus import RATE, Corpus, load
+from tools.benchmarks.teaching.corpus import LEAD_S, RATE, Corpus, Region, load, over
 
 DRAWS, CLASSES, SHOTS = 20, 5, 5
+CLIP_S, ABOVE_DB = 5, 15
 BUILT_IN = (0, 5, 10, 17, 18, 19, 20, 24, 26, 28, 30, 36, 37, 39, 42, 43)
 """The numbers of the classes that `home` has a label for, as an alert or as context."""
 LONG_EVENT_S = 30
@@ -37,15 +38,25 @@ def draws(corpus: Corpus, count: int = DRAWS) -> Iterator[Draw]:
 def measure(bundle: Bundle, corpus: Corpus) -> None:
     """The draws share the everyday streams out among themselves."""
     right: list[bool] = []
+    heard: list[bool] = []
+    everyday, random = corpus.everyday(), np.random.default_rng(0)
     streams, false, seconds = corpus.streams("everyday"), 0, 0.0
     for index, draw in enumerate(draws(corpus)):
         board = fresh_board(bundle)
         for label, (taught, _) in draw.items():
             teach(board, label, map(load, taught))
         right += [board.classify(clip).label == label for label, (_, asked) in draw.items() for clip in asked]
+        for label, (_, asked) in draw.items():
+            played = Region(LEAD_S, LEAD_S + CLIP_S, label)
+            mixes = (
+                over(everyday, load(clip), ABOVE_DB, random)
+                for clip in random.permutation(np.array(asked))[:2]
+            )
+            heard += [any(map(played.explains, list(events(board, mix)))) for mix in mixes]
         for samples in map(load, streams[index::DRAWS]):
             lengths_s = [(one.end or 0) - one.start for one in events(board, samples) if one.label in draw]
             false += sum(1 + int(length_s / LONG_EVENT_S) for length_s in lengths_s)
             seconds += len(samples) / RATE
     print_share("right verdicts", right)
+    print_share(f"heard {ABOVE_DB} dB above everyday sound", heard)
     print_rate("false events of the five together", false, seconds)

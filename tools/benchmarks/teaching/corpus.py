@@ -9,8 +9,10 @@ import numpy as np
 from host.link.messages import Event
 from model import audio
 from model.audio import Samples
+from tools.rigs.levels import BACKGROUND_DB, at_level
 
 RATE = 16_000
+LEAD_S = 5
 SLACK_S = 2.5
 """How far from a labelled stretch its event may start."""
 _SAME = {"co_alarm": "smoke_alarm"}
@@ -37,6 +39,10 @@ class Corpus:
         role = role or ("tune" if self.tuning else "test")
         return sorted((self.folder / role).glob(f"{kind}-*.flac"))
 
+    def everyday(self) -> Samples:
+        """Forty minutes of it, to lie under other sounds."""
+        return np.concatenate([load(stream) for stream in self.streams("everyday")[:4]])
+
     def rooms(self) -> list[Samples]:
         """Half a second of each, from its direct sound."""
         responses = map(load, audio.find_audio(self.rooms_folder))
@@ -48,6 +54,15 @@ class Corpus:
         return [clip for clip in clips if clip.name[0] < asked], [
             clip for clip in clips if clip.name[0] == asked
         ]
+
+
+def over(everyday: Samples, sound: Samples, above_db: float, random: np.random.Generator) -> Samples:
+    """The sound over a piece of everyday sound, which starts LEAD_S before it and ends a second after it."""
+    length = len(sound) + (LEAD_S + 1) * RATE
+    first = random.integers(len(everyday) - length)
+    mixed = at_level(everyday[first : first + length], RATE, BACKGROUND_DB)[0].astype(np.float32)
+    mixed[LEAD_S * RATE :][: len(sound)] += at_level(sound, RATE, BACKGROUND_DB + above_db)[0]
+    return mixed
 
 
 def load(path: Path) -> Samples:

@@ -10,11 +10,10 @@ from model.audio import Samples
 from model.bundle import Bundle
 from model.training.acoustics import reverberate
 from tools.benchmarks.teaching.boards import events, fresh_board, print_share, teach
-from tools.benchmarks.teaching.corpus import RATE, Corpus, Region, load
+from tools.benchmarks.teaching.corpus import LEAD_S, RATE, Corpus, Region, over
 from tools.rigs.levels import BACKGROUND_DB, at_level
 
 BELLS, RINGS = 24, 3
-LEAD_S, TRIAL_S = 5, 9
 QUIET_DB = BACKGROUND_DB - 10
 LABEL = "my bell"
 
@@ -58,7 +57,7 @@ def _lesson_of(ring: Samples, random: np.random.Generator) -> Samples:
 def trials(corpus: Corpus, count: int = BELLS) -> Iterator[Trial]:
     random, rooms = np.random.default_rng(0 if corpus.tuning else 2), corpus.rooms()
     bells = [np.pad(doorbell(random), (0, RATE // 2)) for _ in range(count)]
-    everyday = np.concatenate([load(stream) for stream in corpus.streams("everyday")[:4]])
+    everyday = corpus.everyday()
     for index, bell in enumerate(bells):
         here, there = (rooms[room] for room in random.permutation(len(rooms))[:2])
         rings = [
@@ -69,15 +68,11 @@ def trials(corpus: Corpus, count: int = BELLS) -> Iterator[Trial]:
                 for back in range(1, RINGS + 1)
             ),
         ]
-        parts, placed = [], []
-        for number, (name, ring, above_db) in enumerate(rings):
-            first = random.integers(len(everyday) - TRIAL_S * RATE)
-            part = at_level(everyday[first : first + TRIAL_S * RATE], RATE, BACKGROUND_DB)[0].astype(
-                np.float32
-            )
-            part[LEAD_S * RATE :][: len(ring)] += at_level(ring, RATE, BACKGROUND_DB + above_db)[0]
-            parts.append(part)
-            placed.append((name, Region(number * TRIAL_S + LEAD_S, number * TRIAL_S + LEAD_S + 1, LABEL)))
+        parts = [over(everyday, ring, above_db, random) for _, ring, above_db in rings]
+        starts_s = LEAD_S + np.arange(len(parts)) * len(parts[0]) / RATE
+        placed = [
+            (name, Region(at_s, at_s + 1, LABEL)) for (name, _, _), at_s in zip(rings, starts_s, strict=True)
+        ]
         yield Trial(_lesson_of(rings[0][1], random), np.concatenate(parts), placed)
 
 
