@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from host.link.messages import Decision as Decision
     from host.link.messages import Event as Event
     from host.listening.microphone import Microphone as Microphone
+    from host.teaching.embeddings import correct as correct
+    from host.teaching.embeddings import event_embedding as event_embedding
+    from host.teaching.embeddings import teach_embedding as teach_embedding
+    from host.teaching.embeddings import undo as undo
     from model.audio import conform as conform
     from model.audio import read_blocks as read_blocks
     from model.bundle import Bundle as Bundle
@@ -39,7 +43,11 @@ _MODULES = {
     "Verdict": "host.device.verdict",
     "compile_model": "model.compiler",
     "conform": "model.audio",
+    "correct": "host.teaching.embeddings",
+    "event_embedding": "host.teaching.embeddings",
     "read_blocks": "model.audio",
+    "teach_embedding": "host.teaching.embeddings",
+    "undo": "host.teaching.embeddings",
 }
 __all__ = list(_MODULES)
 

@@ -181,7 +181,8 @@ static protocol_status correct(const program_request *request) {
     uint32_t target;
     embedding given;
     protocol_status status = read_embedding(request, &target, sizeof target, &given);
-    if (status == PROTOCOL_STATUS_OK) status = earmark_learner_correct(target, &given.direction);
+    if (status == PROTOCOL_STATUS_OK)
+        status = earmark_corrections_add(&earmark_main_learner.known, target, &given.direction);
     return status == PROTOCOL_STATUS_OK ? save() : status;
 }
 

@@ -17,7 +17,7 @@ from model.references import Calibration, References
 EXAMPLES_OF_A_LABEL = 16
 _UNRELATED_SHARE = 0.99
 """So many pairs of sounds with different labels are less alike than chance."""
-_FEWEST_LABELS, _FEWEST_SOUNDS = 4, 100
+_FEWEST_LABELS, _FEWEST_SOUNDS = 2, 100
 _MARGIN_S, _QUIET_DB = 0.5, (20, 45)
 _CLICK_DB, _HELD_SHARE = 40, 0.75
 _ROUNDS = 10

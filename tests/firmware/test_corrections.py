@@ -21,7 +21,7 @@ from host.teaching.exports import export_sounds, import_sounds
 from host.teaching.taught_sounds import forget, forget_all, rename
 from model.bundle import Bundle
 from model.errors import EarmarkError
-from tests.support.notes import chord, hears, make_bundle, teach
+from tests.support.notes import chord, hears, make_bundle, teach, with_examples
 
 FIXTURES = Path(__file__).with_name("fixtures")
 FIRST_BACKUP = Path(__file__).parents[1] / "host/fixtures/backup-version-1.json"
@@ -89,6 +89,13 @@ def test_a_correction_does_not_learn_the_room_behind_its_sound(overlapping):
     direction = np.frombuffer(embedding, np.int8, offset=8)
     assert np.abs(direction[20:30]).max() < 0.2 * direction[2]
     assert (raised(board, in_room(8 * BARK)), raised(board, in_room(8 * OTHER_BARK))) == ([], ["bark"])
+
+
+def test_a_correction_reaches_only_sounds_that_are_nearer_to_it_than_to_a_real_example(overlapping):
+    board = fresh(with_examples(overlapping, bark=[(2, 4, 6, 8)]))
+    correct(board, "bark", embedding_of(board, chord(2, 4, 6, 25)))
+    sounds = chord(2, 4, 6, 25), chord(2, 4, 25), chord(2, 4, 6, 8), chord(2, 4, 8)
+    assert [raised(board, sound) for sound in sounds] == [[], [], ["bark"], ["bark"]]
 
 
 def test_a_lesson_in_which_nothing_is_raised_corrects_nothing(board):

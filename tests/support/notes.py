@@ -3,12 +3,16 @@
 Notes 0 to 9 are a bark, 10 to 19 rain, and the rest unknown. Its window is 0.4 s and its step 0.1 s.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from host.device.verdict import verdict
 from host.lesson import Lesson
 from model.bundle import Bundle, DetectorSettings, Settings
+from model.embedding_id import embedding_id
 from model.frontend import FrontEndSettings
+from model.references import Calibration, References
 from tools.graphs.builder import ModelBuilder
 
 RATE, WINDOW, NOTES = 16_000, 20, 30
@@ -53,6 +57,19 @@ def make_bundle(folder, sensitivity=0.1, independent=False):
     bundle = Bundle(folder, settings, builder.finish(*outputs), filters)
     bundle.write()
     return bundle
+
+
+def with_examples(bundle, **chords):
+    """The bundle with references, in which each of these labels has these chords as its real examples."""
+    references = References(
+        embedding_id=embedding_id(bundle),
+        calibration=Calibration(chance=0.3, lag_steps=0, held_steps=4),
+        examples={
+            label: bytes(127 * (note in notes) for notes in played for note in range(NOTES))
+            for label, played in chords.items()
+        },
+    )
+    return replace(bundle, references=references.model_dump_json(indent=2).encode())
 
 
 def chord(*notes, seconds=1.2, pause_s=0.0):

@@ -17,7 +17,3 @@ uint8_t earmark_learner_nearest(earmark_unit_vector heard) { return earmark_soun
 void earmark_learner_add(const earmark_taught_sound *sound, const earmark_example *example) {
     earmark_sounds_add(known, sound, example);
 }
-
-earmark_status earmark_learner_correct(uint32_t target, const earmark_direction *embedding) {
-    return earmark_corrections_add(known, target, embedding);
-}

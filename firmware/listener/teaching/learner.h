@@ -41,9 +41,6 @@ void earmark_learner_fit(uint8_t slot);
 
 earmark_status earmark_learner_forget(uint32_t slot);
 
-/* Sounds like this embedding are not `target`: one of earmark_label_ids, or the slot of a new sound. */
-earmark_status earmark_learner_correct(uint32_t target, const earmark_direction *embedding);
-
 /* The slot whose sound an embedding is most like, if it is EARMARK_ALIKE to any; or EARMARK_NO_SLOT. */
 uint8_t earmark_learner_nearest(earmark_unit_vector heard);
 

@@ -88,6 +88,15 @@ def test_forget_and_rename(run):
     assert labels(run, "bell") == ["unknown"]
 
 
+def test_a_correction_is_listed_and_undone_by_its_id(run):
+    (made,) = run("teach", "unknown", "bark.wav", "--json").records[0]["corrections"]
+    assert (made["label"], labels(run, "bark")) == ("bark", ["unknown"])
+    assert run("info", "--json").records[0]["corrections"] == [f"{made['id']} (not bark)"]
+    assert "nothing has changed" in run("teach", "unknown", "bell.wav").out
+    assert [run("forget", "--correction", made["id"]).status for _ in range(2)] == [0, 1]
+    assert labels(run, "bark") == ["bark"]
+
+
 def test_the_pc_microphone_is_heard_until_it_is_enough(run, monkeypatch):
     rings = iter(np.split(np.concatenate([chord(21, 24, seconds=0.3, pause_s=0.9)] * 20), 240))
 
