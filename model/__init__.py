@@ -1,1 +1,1 @@
-"""Pure steps: audio, the front end, bundles, training and the network compiler."""
+"""What needs no build, board or terminal: audio, the front end, bundles, training and the compiler."""
