@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from host.build.firmware import build_for_pc
-from host.build.generated import embedding_id
 from host.device.board import Board
 from host.device.pc_port import PcPort
 from host.teaching.exports import import_sounds
 from host.teaching.taught_file import read_export
 from model.bundle import Bundle
+from model.embedding_id import embedding_id
 from model.errors import EarmarkError
 
 

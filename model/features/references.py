@@ -66,9 +66,8 @@ def _cluster(directions: Floats, random: np.random.Generator) -> Floats:
 
 
 def _as_bytes(directions: Floats) -> bytes:
-    return (
-        np.round(127 * directions / np.abs(directions).max(axis=1, keepdims=True)).astype(np.int8).tobytes()
-    )
+    scaled = 127 * directions / np.abs(directions).max(axis=1, keepdims=True)
+    return bytes(np.round(scaled).astype(np.int8).tobytes())
 
 
 def _calibrate(embedder: Embedder, steps: dict[str, list[Floats]]) -> Calibration:
@@ -93,7 +92,7 @@ def _time_a_click(embedder: Embedder) -> tuple[int, int]:
     changes = np.zeros(window)
     for _ in range(8):
         quiet = (
-            np.float32(settings.rest_frame)
+            np.array(settings.rest_frame)
             + _CLICK_DB / 2
             + random.normal(0, 2, (2 * window * step, settings.front_end.bands))
         )

@@ -19,6 +19,7 @@ from host.teaching.teach import teach_live
 from host.virtual.flash import PowerCut, StorePages
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
+from model.bundle import Bundle
 from model.errors import EarmarkError
 from tests.support.notes import chord, hears, make_bundle, teach
 
@@ -106,6 +107,16 @@ def test_the_chip_and_the_pc_learn_and_answer_alike_with_the_shipped_model(open_
         teach(board, "unknown", noise)
         assert hears(board, 0.3 * BELL + 0.1 * noise) == "bell"
         answers = [decision.probabilities.tolist() for decision in board.listen([BELL + 3 * noise, BARK])]
+        outcomes.append((read_all(board.link), answers))
+    assert outcomes[0] == outcomes[1]
+
+
+def test_the_chip_and_the_pc_learn_the_same_tones_and_corrections_with_home(open_board):
+    home, outcomes = Bundle.load("home"), []
+    for board in (open_board(home), Board(PcPort(build_for_pc(home)), home)):
+        teach(board, "bell", chord(5, 12, seconds=0.8))
+        assert teach(board, "unknown", chord(5, 12, 20, seconds=0.8)).corrections
+        answers = [decision.probabilities.tolist() for decision in board.listen([chord(5, 12, seconds=0.5)])]
         outcomes.append((read_all(board.link), answers))
     assert outcomes[0] == outcomes[1]
 

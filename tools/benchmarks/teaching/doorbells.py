@@ -51,7 +51,7 @@ def _lesson_of(ring: Samples, random: np.random.Generator) -> Samples:
     """Three rings, up to 4 s apart and 30 dB above a quiet room."""
     loud, _ = at_level(ring, RATE, QUIET_DB + 30)
     lesson = np.concatenate([np.pad(loud, (round(random.uniform(0.5, 4) * RATE), 0)) for _ in range(3)])
-    return lesson + random.standard_normal(len(lesson), np.float32) * 10 ** (QUIET_DB / 20)
+    return np.asarray(lesson + random.standard_normal(len(lesson), np.float32) * 10 ** (QUIET_DB / 20))
 
 
 def trials(corpus: Corpus, count: int = BELLS) -> Iterator[Trial]:
