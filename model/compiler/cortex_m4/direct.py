@@ -85,7 +85,7 @@ class Direct:
         if self.positions > 1:
             runs = (self.positions + self.pairs) / 3 + 0.6
         else:
-            runs = 0.75 if self.holds_inputs else 1 + 0.6 * self.pairs
+            runs = 0.75 if self.holds_inputs else 0.65 * self.pairs + 0.9 * (self.pairs > 2)
         loads = self.positions + self.pairs * (1 + 4 * FLASH_CYCLES_PER_BYTE) + runs
         step = loads + self.pairs * (1 + 2 * self.positions) + 0.3
         group = 2 * self.quads * step + self.pairs * (16 * self.positions + 28) + 15

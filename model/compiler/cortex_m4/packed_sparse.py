@@ -8,6 +8,7 @@ distance from zero, into a list that has an entry only for the steps that are le
 
 A pass of the loop takes ten entries, so a tile starts at the `code` that makes its last pass end with
 them. The list takes as many tiles as there is room for, and every group of channels then sweeps it.
+A last header's `code` leaves the sweep.
 """
 
 from collections.abc import Iterator
@@ -59,7 +60,7 @@ class PackedSparse:
     @property
     def scratch_bytes(self) -> int:
         """A group's packed weights, then the list."""
-        return self.layout.weight_bytes + self.listed_tiles * self.tile_bytes
+        return self.layout.weight_bytes + HEADER_BYTES + self.listed_tiles * self.tile_bytes
 
     @property
     def cycles(self) -> float:
@@ -95,9 +96,9 @@ class _Writer:
         self.asm = asm = Assembler("sparse_convolution", 4)
         self.source, self.output, self.table, self.scratch = asm.arguments
         self.finisher = Finisher(asm, plan.layout, records)
-        # In the frame: the positions that are not listed yet, and the end of the list.
-        self.left, self.end = asm.reserve(4), asm.reserve(4)
-        self.first_label = asm.label()
+        # In the frame: the positions that are not listed yet.
+        self.left = asm.reserve(4)
+        self.first_label, self.exit_label = asm.label(), asm.label()
 
     def write(self) -> None:
         asm, layout, top = self.asm, self.layout, self.asm.label()
@@ -155,11 +156,13 @@ class _Writer:
                 asm.emit("str", register, asm.address(asm.frame, slot))
             asm.emit("cmp", left, 0)
             asm.branch("eq", f"{full}f")
-            asm.add(limit, plan.scratch_bytes - plan.tile_bytes)
+            asm.add(limit, plan.scratch_bytes - HEADER_BYTES - plan.tile_bytes)
             asm.emit("cmp", end, limit)
             asm.branch("ls", f"{top}b")
             asm.place(full)
-            asm.emit("str", end, asm.address(asm.frame, self.end))
+            asm.emit("adr.w", left, f"{self.exit_label}f")
+            asm.emit("orr", left, left, 1)
+            asm.emit("str", left, f"[{end}]")
 
     def list_tile(self, tail: str) -> None:
         asm, depth, header = self.asm, self.layout.steps, self.asm.reserve(4)
@@ -208,16 +211,13 @@ class _Writer:
             asm.emit("str", register, f"[{header}, #{4 * index}]")
 
     def sweep(self, channel: Pointer) -> None:
-        asm, top = self.asm, self.asm.label()
-        entries = asm.derive(self.scratch, self.layout.weight_bytes)
+        asm, next_tile = self.asm, self.asm.label()
+        # Between tiles, it points at a trailer.
+        entries = asm.derive(self.scratch, self.layout.weight_bytes - TRAILER_BYTES)
         with asm.using(entries), asm.holding(*SUMS):
             entry, (end, *registers) = str(entries.register), asm.free
             pixels, filters = registers[:2], registers[2:]
-            asm.place(top)
-            self.finisher.start_sums()
-            for register, offset in ((pixels[0], 0), (end, 8), (entry, 4)):
-                asm.emit("ldr", register, f"[{entry}, #{offset}]")
-            asm.emit("bx", pixels[0])
+            asm.branch("", f"{next_tile}f")
             for start in PASSES.offsets(asm, self.first_label):
                 for word, register in enumerate((filters[1], *pixels)):
                     asm.emit("ldr", register, f"[{entry}, #{start + 4 * word}]")
@@ -229,9 +229,11 @@ class _Writer:
                 asm.emit("ldr", end, f"[{entry}]")
                 asm.emit("ldr", pixels[0], asm.address(asm.frame, channel.slot))
                 asm.emit("add", end, pixels[0])
-                asm.emit("adds", entry, TRAILER_BYTES)
                 with straight(asm) as block:
                     self.finisher.finish_sums(block, Pointer(-1, end))
-            asm.emit("ldr", end, asm.address(asm.frame, self.end))
-            asm.emit("cmp", entry, end)
-            asm.branch("ne", f"{top}b")
+            asm.place(next_tile)
+            self.finisher.start_sums()
+            for register, offset in ((pixels[0], 0), (end, 8), (entry, 4)):
+                asm.emit("ldr", register, f"[{entry}, #{TRAILER_BYTES + offset}]")
+            asm.emit("bx", pixels[0])
+            asm.place(self.exit_label)
