@@ -73,5 +73,5 @@ def _from_onnx(path: Path) -> ModelSource:
         raise EarmarkError(
             f"Reading {path} needs the ONNX library.", 'pip install "earmark[onnx]".'
         ) from error
-    converted = convert(path)
+    converted = convert(path, MAX_MODEL_BYTES)
     return ModelSource(converted.tflite, was_converted=True, onnx=path, grains=converted.grains)

@@ -3,6 +3,7 @@
 A node between DequantizeLinear and QuantizeLinear computes in int8 where LiteRT has such a kernel.
 """
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", 
 # Quantising before one of these gives what quantising after it does.
 COMMUTING = (*VIEWS, "Relu", "Clip", "MaxPool")
 BYTE_TYPES = ("int8", "uint8")
-FAULTS = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, NotImplementedError, RuntimeError)
+FAULTS = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, RuntimeError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,22 @@ class Converted:
     """For each output, in its own units: how far one step of the last quantised layers can move it."""
 
 
-def convert(path: Path) -> Converted:
+def convert(path: Path, most_bytes: int) -> Converted:
+    """`most_bytes` limits the weights, which may lie in another file."""
     try:
-        model = onnx.load(path, format="protobuf")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        nbytes = sum(
+            math.prod(each.dims) * helper.tensor_dtype_to_np_dtype(each.data_type).itemsize
+            for each in model.graph.initializer
+        )
+        if nbytes > most_bytes:
+            raise EarmarkError(
+                f"The weights of {path} have {nbytes:,} bytes; the limit is {most_bytes:,}.",
+                "use a smaller model.",
+            )
+        onnx.load_external_data_for_model(model, str(path.parent))
         onnx.checker.check_model(model)
-    except (DecodeError, onnx.checker.ValidationError, OSError, ValueError) as error:
+    except (DecodeError, onnx.checker.ValidationError, OSError, ValueError, KeyError) as error:
         raise EarmarkError(
             f"Cannot read {path} as an ONNX model: {str(error).splitlines()[0]}",
             "export or copy it again, with the .data file that PyTorch may put beside it.",

@@ -168,3 +168,13 @@ def test_a_truncated_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(EarmarkError, match="as an ONNX model"):
         load_model(str(path))
+
+
+def test_weights_in_a_file_of_their_own_are_read_and_count_towards_the_limit(tmp_path, monkeypatch):
+    path = saved(tmp_path, (1, 60), 2, "y = MatMul(x, w60_50)")
+    whole = load_model(str(path)).tflite
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="net.onnx.data")
+    assert load_model(str(path)).tflite == whole
+    monkeypatch.setattr("host.validation.model_source.MAX_MODEL_BYTES", 10_000)
+    with pytest.raises(EarmarkError, match="have 12,000 bytes"):
+        load_model(str(path))
