@@ -49,6 +49,7 @@ def check_shapes(bundle: Bundle) -> None:
     from model.compiler import describe
 
     settings, model = bundle.settings, describe(bundle.tflite)
+    model.check_for_listening()
     window = (settings.window_frames, settings.front_end.bands)
     shapes = [tuple(tensor.shape) for tensor in model.inputs]
     labels = len(settings.network_labels)

@@ -46,6 +46,7 @@ def wrap_network(
 ) -> Bundle:
     """`activation` is added to a network that ends in scores. A second output is taken as the embedding."""
     ports, model = describe(tflite), EditedModel(tflite)
+    ports.check_for_listening()
     if SILENCE in labels:
         labels, muted = [QUIET if label == SILENCE else label for label in labels], [*muted, QUIET]
     frames, bands = _window(ports, features)

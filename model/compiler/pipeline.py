@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -63,6 +63,14 @@ GOALS = {
 class Description:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    has_state: bool = field(default=False, kw_only=True)
+
+    def check_for_listening(self) -> None:
+        if self.has_state:
+            raise EarmarkError(
+                "The network keeps state between runs, but a listener gives it windows that overlap.",
+                "export it without state (unroll=True for an LSTM), or run its generated code yourself.",
+            )
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,7 @@ class Compiled(Description):
 def describe(tflite: bytes) -> Description:
     graph = read(tflite)
     ends = (ports[: len(ports) - len(graph.initial_state)] for ports in (graph.inputs, graph.outputs))
-    return Description(*(tuple(map(Port.of, ports)) for ports in ends))
+    return Description(*(tuple(map(Port.of, ports)) for ports in ends), has_state=bool(graph.initial_state))
 
 
 def compile_model(
@@ -157,6 +165,7 @@ def compile_model(
         original.macs,
         plan.nbytes,
         summaries,
+        has_state=bool(original.initial_state),
     )
 
 

@@ -59,7 +59,11 @@ class RareGraph(RandomGraph, Recurrent):
             pairs += ["SQUARED_DIFFERENCE"]
             steps += [self.some_selection, self.some_lstm, self.some_normalization, self.some_log_softmax]
         steps += [partial(self.function, name) for name in functions]
-        return steps + [partial(self.some_pair, name) for name in pairs]
+        steps += [partial(self.some_pair, name) for name in pairs]
+        return steps if self.is_float else [*steps, self.through_float]
+
+    def through_float(self, source: Ref) -> Ref:
+        return self.convert(self.convert(source, "float32"), self.dtype)
 
     def positive(self, source: Ref) -> Ref:
         """At least an eighth of the usual spread."""

@@ -85,7 +85,9 @@ def test_a_delay_line_is_in_ram_once():
     assert compile_model(delay_line(99, 100)).ram_bytes < 10_200
 
 
-def test_a_model_with_state_cannot_stream():
+def test_a_model_with_state_can_neither_stream_nor_listen():
+    with pytest.raises(EarmarkError, match="windows that overlap"):
+        describe(delay_line()).check_for_listening()
     with pytest.raises(EarmarkError, match="keeps its own state"):
         compile_model(delay_line(), stream=True)
 
