@@ -21,7 +21,10 @@ from tools.renode.machine import Renode
 
 each_board = pytest.mark.parametrize("board_type", BOARDS.values(), ids=BOARDS)
 
-SPARE_RAM, NVIC_ICER = 0x2004_FFF0, 0xE000_E180
+SPARE_RAM = 0x2004_FFF0
+# The core is found asleep with its interrupts masked, and so this puts them back as awake code has them:
+#   ldr r0, =NVIC_ICER; movs r1, #0; mvns r1, r1; str r1 to [r0], [r0, #4] and [r0, #8]; cpsie i; b end
+LEAVE_SLEEP = struct.pack("<8HI", 0x4803, 0x2100, 0x43C9, 0x6001, 0x6041, 0x6081, 0xB662, 0xE001, 0xE000_E180)
 UNDEFINED_INSTRUCTION = struct.pack("<2H", 0xDE00, 0xDE00)
 SLEEP_FOR_EVER = struct.pack("<2H", 0xBF30, 0xE7FD)  # again: wfi; b again
 
@@ -45,8 +48,9 @@ def boot(renode, bundle, board_type=DISCOVERY):
 
 
 def divert_to(renode, code):
-    word = int.from_bytes(code, "little")
-    renode.command("pause", f"sysbus WriteDoubleWord {SPARE_RAM:#x} {word:#x}", f"cpu PC {SPARE_RAM:#x}")
+    start, words = SPARE_RAM - len(LEAVE_SLEEP), np.frombuffer(LEAVE_SLEEP + code, "<u4")
+    writes = (f"sysbus WriteDoubleWord {start + 4 * index:#x} {word:#x}" for index, word in enumerate(words))
+    renode.command("pause", *writes, f"cpu PC {start:#x}")
 
 
 def all_but_cycles(decisions):
@@ -134,7 +138,6 @@ def test_a_hard_fault_resets_the_board_and_is_reported_with_its_address(renode, 
 def test_the_watchdog_resets_a_hung_board_after_ten_seconds_and_is_reported(renode, bundle):
     with boot(renode, bundle) as board:
         divert_to(renode, SLEEP_FOR_EVER)
-        renode.command(*(f"sysbus WriteDoubleWord {NVIC_ICER + 4 * word:#x} 0xFFFFFFFF" for word in range(3)))
         earlier_log = renode.log.read_text()
         renode.run_for(8, then_go_on=False)
         assert "Watchdog reset" not in renode.log.read_text().removeprefix(earlier_log)
