@@ -73,7 +73,7 @@ def main() -> None:
         subprocess.run([sys.executable, *command], check=True)
         cpu_s = os.times().children_user + os.times().children_system
         print(f"Training took {time.monotonic() - start:.0f} s, and {cpu_s:.0f} s of CPU time.")
-        with Board.open("virtual", model=bundle) as board:
+        with Board.open("pc", bundle, store=Path(scratch, "store")) as board:
             for label in (*FAULTS, UNKNOWN):
                 hits = []
                 for _ in range(TEST_CLIPS):

@@ -1,5 +1,6 @@
 """`train` with no recipe, which adds classes to the home model."""
 
+import json
 import sys
 
 import numpy as np
@@ -12,6 +13,7 @@ from model.bundle import Bundle
 from model.embedding_id import embedding_id
 from model.errors import EarmarkError
 from model.reference import Reference
+from model.references import References
 from tests.support.yard import RATE, knock, whistle, yard
 
 HOME = Bundle.load("home")
@@ -42,6 +44,7 @@ def test_the_alerts_and_the_embedding_stay_exactly_as_they_were(trained):
     assert new.labels == [*old.network_labels, "sifflet é", "loud_noise"]
     assert (new.rules, new.detector.muted) == (old.rules, old.detector.muted)
     assert embedding_id(bundle) == embedding_id(HOME)
+    assert References.of(bundle).examples.keys() == {*References.of(HOME).examples, "sifflet é"}
     frames = HOME.front_end().feed(yard(8, [(3, knock(7)), (6, whistle(7))], 7)).values
     shared = old.labels.index("knock")
     for first in range(0, len(frames) - old.window_frames, 24):
@@ -77,3 +80,12 @@ def test_classes_that_cannot_join_the_alerts_are_refused_before_any_is_read(tmp_
         (tmp_path / f"data/{name}/a.wav").touch()
     with pytest.raises(EarmarkError, match=cause):
         train(tmp_path / "data", tmp_path / "mine")
+
+
+def test_a_head_is_cross_validated_on_recordings_that_it_has_not_heard(earmark, trained, tmp_path):
+    data, options = trained.bundle.path.parent, ("--folds", 2, "--keep", tmp_path, "-o", tmp_path / "r.html")
+    records = earmark("evaluate", data, "--recipe", "head", *options, "--json").records
+    accuracy = next(record for record in records if record["measure"] == "accuracy")
+    assert (accuracy["clips"], accuracy["value"] >= 0.9) == (10, True)
+    held_out = [json.loads(file.read_bytes()) for file in tmp_path.glob("fold-*/held_out.json")]
+    assert sorted(map(len, held_out)) == [2, 3]
