@@ -54,7 +54,7 @@ class Goal:
 
 
 GOALS = {
-    "time": Goal(52 << 10, (2, 3, 4, 6, 8), slack=1.15, scratch_bytes=(30 << 10, 35 << 10)),
+    "time": Goal(52 << 10, (2, 3, 4, 6, 8), slack=1.14, scratch_bytes=(30 << 10, 35 << 10)),
     "ram": Goal(0, (2, 4, 8), slack=1.04, scratch_bytes=(6 << 10, 6 << 10)),
 }
 
