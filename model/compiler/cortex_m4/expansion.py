@@ -29,7 +29,7 @@ from model.compiler.operators.window import Windowed
 # A channel's weights, bias and mantissa must leave registers to load into.
 MOST_DEPTH = 8
 # With fewer, the depthwise kernel that needs no planes is faster.
-FEWEST_POSITIONS = 36
+FEWEST_POSITIONS = 48
 # What widening multiplies an input by, and where SMMUL leaves an output for PKHTB to take.
 INPUT_GAIN, SHIFT = 256, 16
 MOST_WORDS = 12
