@@ -11,6 +11,7 @@ export const sourceCalled = (name) => state.sources.find((source) => source.name
 // The latest events on the live channel, which can be newer than an answer that was on its way meanwhile.
 export const toldLive = new Map();
 
+let changeTimer;
 const news = new EventTarget();
 const tell = (kind, detail) => news.dispatchEvent(new CustomEvent(kind, { detail }));
 export const on = (kind, handle) => news.addEventListener(kind, (event) => handle(event.detail));
@@ -75,6 +76,8 @@ export function connect() {
     const wasConnected = state.connected;
     Object.assign(state, message.state, { connected: true });
     if (!wasConnected) tell("connected");
-    tell("change");
+    // Of several states that have queued up, only the last is drawn.
+    clearTimeout(changeTimer);
+    changeTimer = setTimeout(() => tell("change"));
   };
 }

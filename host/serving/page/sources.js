@@ -67,7 +67,7 @@ class Card {
       const muted = this.source?.labels.find((known) => known.label === label)?.muted;
       gauge.show(label ? spoken(label) + (muted ? " (muted)" : "") : "–", probability, label ? percent(probability) : "");
     });
-    if (shades) this.paint(bands, atob(shades));
+    if (shades) this.paint(bands, shades);
   }
 
   // Each column is a byte for each band, lowest first.
@@ -93,4 +93,22 @@ export function cardOf(name) {
 }
 
 on("change", () => state.sources.forEach((source) => cardOf(source.name).describe(source)));
-on("sound", (sound) => sourceCalled(sound.source) && cardOf(sound.source).hear(sound));
+// Sound is only noted as it comes, and drawn when there is time, so that no alert queues behind a picture.
+// A slow device draws less often.
+const undrawn = new Map();
+let isDrawingDue = false;
+
+function drawAll() {
+  const began = performance.now();
+  for (const [name, sound] of undrawn) if (sourceCalled(name)?.state === "listening") cardOf(name).hear(sound);
+  undrawn.clear();
+  requestAnimationFrame(() => setTimeout(() => (isDrawingDue = false), Math.min(3 * (performance.now() - began), 2000)));
+}
+
+on("sound", (sound) => {
+  const shades = (undrawn.get(sound.source)?.shades ?? "") + atob(sound.shades);
+  undrawn.set(sound.source, { ...sound, shades: shades.slice(-COLUMNS * sound.bands) });
+  if (isDrawingDue) return;
+  isDrawingDue = true;
+  requestAnimationFrame(drawAll);
+});

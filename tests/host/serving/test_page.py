@@ -52,6 +52,14 @@ def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
 
 
+def shows_a_loud_sound(page):
+    """Only the bright end of the spectrogram's palette has much green."""
+    return page.locator("canvas").evaluate(
+        """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+            .some((value, index) => index % 4 == 1 && value > 180)"""
+    )
+
+
 def brightness(element, style):
     """Relative luminance, as WCAG defines it."""
     colour = element.evaluate(f"element => getComputedStyle(element).{style}")
@@ -68,13 +76,13 @@ def test_the_live_view_shows_the_sound_and_an_alert_that_needs_no_colour(start, 
         page.locator("#stage"),
     )
     expect(headline).to_have_text("Listening")
-    blank = card.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+    assert not shows_a_loud_sound(page)
     camera.play(chord(2, seconds=60))
     expect(headline).to_have_text("Bark")
     expect(page).to_have_title("Bark · Earmark")
     expect(card).to_contain_text(re.compile(r"Listening.*Level−\d+ dBBark\d+%"))
     expect(page.locator("#recent li")).to_contain_text("going on")
-    assert card.locator("canvas").evaluate("canvas => canvas.toDataURL()") != blank
+    eventually(lambda: shows_a_loud_sound(page))
     assert "hunter2" not in page.content()
     assert headline.bounding_box()["height"] > 100
     for scheme in ("light", "dark"):
@@ -138,8 +146,9 @@ def test_muting_thresholds_and_a_lesson_on_a_phone_while_the_live_view_runs(star
     page.get_by_label("Its name").fill("kettle")
     button(page, "Start").click()
     expect(page.locator("#lesson-news")).to_contain_text("Listening for Kettle")
+    assert not shows_a_loud_sound(page)
     camera.play(chord(seconds=0.5), ring, ring, ring, ring)
-    expect(page.get_by_role("article", name="Hall")).to_contain_text(re.compile(r"Level−[23]\d dB"))
+    eventually(lambda: shows_a_loud_sound(page))
     expect(page.locator("#lesson-news")).to_contain_text("That is enough")
     eventually(lambda: camera.is_quiet)
     button(page, "Learn it").click()
