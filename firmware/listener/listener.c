@@ -43,7 +43,7 @@ static void decide_with_learner(earmark_listener *listener, bool silent) {
 static earmark_status push(earmark_listener *listener, const float *frame, float level_db,
                            const earmark_answer **answer) {
     if (EARMARK_PITCHES) earmark_rhythm_hear(&listener->rhythm, frame, level_db);
-    if (EARMARK_TONES_SIZE && has_learner(listener)) earmark_tones_hear(&listener->learner->tones, frame);
+    if (EARMARK_TONES_SIZE > 0 && has_learner(listener)) earmark_tones_hear(&listener->learner->tones, frame);
     /* A network that rests keeps the silence that it last heard, which primes it for the next sound. */
     const bool silent = earmark_detector_foresees_silence(&listener->detector, listener->step.peak_db);
     listener->window.resting = silent;

@@ -37,8 +37,8 @@ void earmark_claims_follow(earmark_claims *state, float window_db) {
  * `familiar` if an example was ever heard as it, and `strange` if none was. */
 static float tighten(float reach, const earmark_taught_sound *sound, const float *probabilities,
                      float familiar, float strange) {
-    const int own = sound->kind == EARMARK_TAUGHT_KIND_BUILT_IN ? sound->label : EARMARK_UNKNOWN_LABEL;
     if (EARMARK_INDEPENDENT) return reach; /* other classes are no rivals there */
+    const int own = sound->kind == EARMARK_TAUGHT_KIND_BUILT_IN ? sound->label : EARMARK_UNKNOWN_LABEL;
     uint64_t heard_as = sound->heard_as;
     float tighter = reach;
     for (int label = 0; label < EARMARK_LABELS; label++, heard_as >>= 1) {
@@ -87,6 +87,7 @@ static float correction(const earmark_sounds *known, float risen, int slot, floa
 /* A correction moves its share to `unknown`. Taught sounds take theirs from `unknown` first, so that a
  * faint claim costs the model's classes nothing. */
 static void make_way(float *probabilities, float corrected, float claimed) {
+    if (EARMARK_INDEPENDENT) return;
     float classes = 0;
     for (int label = 0; label < EARMARK_LABELS; label++)
         if (label != EARMARK_UNKNOWN_LABEL) classes += probabilities[label];
@@ -117,7 +118,7 @@ void earmark_claims_apply(const earmark_claims *state, const earmark_sounds *kno
         claims[slot] /= rivalry;
         claimed += claims[slot];
     }
-    if (!EARMARK_INDEPENDENT) make_way(probabilities, corrected, claimed);
+    make_way(probabilities, corrected, claimed);
     for (int slot = 0; slot < EARMARK_TAUGHT_SOUNDS; slot++) {
         float *probability = &probabilities[earmark_sounds_track(known, slot)];
         *probability =

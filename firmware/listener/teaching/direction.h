@@ -6,11 +6,13 @@
 
 #include "earmark_model.h"
 
-/* Padded with zeros to whole words, and to one word for a model that has no embedding. */
-#define EARMARK_PADDED_SIZE (EARMARK_EMBEDDING_SIZE ? (EARMARK_EMBEDDING_SIZE + 3) / 4 * 4 : 4)
-/* Any tones follow the embedding, as a direction of their own. tones.h says what they are. */
-#define EARMARK_TONES_SIZE (EARMARK_EMBEDDING_SIZE ? EARMARK_TONE_BANDS : 0)
-#define EARMARK_DIRECTION_SIZE (EARMARK_PADDED_SIZE + EARMARK_TONES_SIZE)
+enum {
+    /* Padded with zeros to whole words, and to one word for a model that has no embedding. */
+    EARMARK_PADDED_SIZE = EARMARK_EMBEDDING_SIZE ? (EARMARK_EMBEDDING_SIZE + 3) / 4 * 4 : 4,
+    /* Any tones follow the embedding, as a direction of their own. tones.h says what they are. */
+    EARMARK_TONES_SIZE = EARMARK_EMBEDDING_SIZE ? EARMARK_TONE_BANDS : 0,
+    EARMARK_DIRECTION_SIZE = EARMARK_PADDED_SIZE + EARMARK_TONES_SIZE,
+};
 
 typedef struct {
     _Alignas(4) int8_t values[EARMARK_DIRECTION_SIZE];

@@ -67,4 +67,5 @@ def measure(bundle: Bundle, corpus: Corpus) -> None:
         ("false events removed, through another room", len(left), len(untaught)),
         ("the same, of those on sounds that were corrected", sum(left), sum(untaught)),
     ):
-        print(f"  {name:58}{1 - count / max(total, 1):6.1%} of {total}", flush=True)
+        share = f"{1 - count / total:6.1%} of {total}" if total else "none to remove"
+        print(f"  {name:58}{share}", flush=True)
