@@ -21,7 +21,7 @@ TABLE_END = _HEAD_BYTES + ctypes.sizeof(_Table)
 
 def example_capacity(size: int) -> int:
     """EARMARK_EXAMPLES, for the memory of a model that the board does not run and so cannot check."""
-    return 9 * (16 if 96 < size <= 160 else (19_280 - 29 * size) // (9 * (size + 16)))
+    return 9 * max((19_280 - 29 * size) // (9 * (size + 16)), 16 if size <= 160 else 5)
 
 
 def example_id(direction: bytes) -> str:

@@ -280,7 +280,8 @@ def test_on_the_chip_it_takes_20_kib_beside_its_corrections_and_events_and_needs
             )
             for symbol in elf.get_section_by_name(".symtab").iter_symbols():
                 (needed if symbol["st_shndx"] == "SHN_UNDEF" else defined).add(symbol.name)
-    tracks, ninth_lesson = learner.labels + TAUGHT_SOUNDS, example_capacity(learner.size) // 9
-    rows = CORRECTIONS + KEPT_EMBEDDINGS + tracks + ninth_lesson
+    in_20_kib = {50: 232, 96: 128, MAX_EMBEDDING: 32}[learner.size]
+    more_examples = example_capacity(learner.size + -learner.size % 4) - in_20_kib
+    rows = CORRECTIONS + KEPT_EMBEDDINGS + learner.labels + TAUGHT_SOUNDS + more_examples
     assert 16 * 1024 < ram - rows * (learner.size + 16) <= 20 * 1024
     assert all(re.match("$|earmark_|__aeabi_|mem", name) for name in needed - defined)

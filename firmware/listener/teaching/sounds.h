@@ -12,9 +12,10 @@ enum {
     EARMARK_FEWEST_EXAMPLES = 3, /* that a lesson is merged down to when room is short */
     /* A larger embedding means fewer examples, so that the RAM that they take stays about the same. */
     EARMARK_FITTING_EXAMPLES = (19280 - 29 * EARMARK_DIRECTION_SIZE) / (9 * (EARMARK_DIRECTION_SIZE + 16)),
-    EARMARK_LESSON_EXAMPLES = !EARMARK_EMBEDDING_SIZE              ? 1
-    : EARMARK_DIRECTION_SIZE > 96 && EARMARK_DIRECTION_SIZE <= 160 ? 16
-                                                                   : EARMARK_FITTING_EXAMPLES,
+    EARMARK_LEAST_EXAMPLES = EARMARK_DIRECTION_SIZE <= 160 ? 16 : 5, /* so that tones cost no examples */
+    EARMARK_LESSON_EXAMPLES = !EARMARK_EMBEDDING_SIZE   ? 1
+    : EARMARK_FITTING_EXAMPLES > EARMARK_LEAST_EXAMPLES ? EARMARK_FITTING_EXAMPLES
+                                                        : EARMARK_LEAST_EXAMPLES,
     EARMARK_EXAMPLES = 9 * EARMARK_LESSON_EXAMPLES,
     EARMARK_EXAMPLE_WEIGHT = 1024, /* of one recording, or of one event */
 };
