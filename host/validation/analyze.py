@@ -9,8 +9,8 @@ from host.validation.validate import emulated_trials, random_samples
 from host.virtual.runner import EmulatedRunner
 from model.compiler import Compiled
 
-# Dense layers skip zeros, so their time depends on the input. The others take the same time for any.
-SAMPLES = 4
+# Layers that skip zeros take a time that depends on the input. The fifth, quiet noise, often leaves fewest.
+SAMPLES = 5
 
 
 @dataclass(frozen=True)
