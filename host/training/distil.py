@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -48,40 +48,48 @@ def distil(
     check_output(output, force)
     recipe, teacher = load_distillation(recipe_name), Teacher(teacher_file)
     recordings = find_recordings(data, backgrounds, recipe)
-    for label in recipe.labels.values():
+    course = _course(recipe)
+    for label in (label for each in course for label in each.labels.values()):
         teacher.columns(label.teacher + label.alike)
-    start = _shipped_weights(recipe) if recipe.schedule.fine_tune else None
+    weights = _shipped_weights(recipe) if recipe.schedule.fine_tune else None
 
     work = home() / "distillation" / fingerprint(recordings, teacher)
     bank = open_bank(recordings, teacher, work, lambda done: report("Reading", done, len(recordings)))
-    filters = mel_filters(recipe.front_end)
-    scenes = work / _name(recipe, seed, {"front_end", "student", "labels"})
-    stage = cache(lambda: Stage(Casting(bank, teacher, recipe), teacher, recipe, filters))
-    shards = make_shards(stage, recipe, seed, scenes, lambda done, of: report("Mixing scenes", done, of))
-
-    with quietly():  # TensorFlow takes seconds to load, which no refusal should wait for.
-        from model.training.distillation.export import to_bundle
-        from model.training.distillation.fit import fit
-    crops, steps = Crops(shards, recipe), recipe.schedule.steps
-    checkpoint = scenes / f"{_name(recipe, seed, {'schedule'})}.npz"
-    weights = fit(
-        recipe, teacher, crops, seed, checkpoint, lambda done: report("Learning", done, steps), start
-    )
+    filters, sets = mel_filters(recipe.front_end), []
+    for count, each in enumerate(course, start=1):
+        casting = Casting(bank, teacher, each)
+        scenes = work / _name([each], seed, "front_end", "student", "labels")
+        stage = Stage(casting, teacher, each, filters)
+        sets.append(make_shards(stage, each, seed + count - 1, scenes, partial(report, "Mixing scenes")))
+        crops = Crops(sets, each)
+        with quietly():  # TensorFlow takes seconds to load, which no refusal should wait for.
+            from model.training.distillation import export, fit
+        checkpoint = scenes / f"{_name(course[:count], seed, 'labels', 'schedule')}.npz"
+        weights = fit.fit(each, teacher, crops, seed, checkpoint, partial(report, "Learning"), weights)
+    assert weights
 
     report("Exporting", 0, 1)
-    bundle = to_bundle(recipe, weights, crops, filters, output)
+    bundle = export.with_examples(export.to_bundle(recipe, weights, crops, filters, output), casting, recipe)
     build_firmware(bundle)
     check_output(output, force)
     with replacing(output) as new:
-        card = render("distilled.md", bundle=bundle, recipe=recipe, data=data.resolve().name, seed=seed)
-        replace(bundle, path=new).write(card)
-        halves: dict[str, np.ndarray] = {name: array.astype(np.float16) for name, array in weights.items()}
-        np.savez_compressed(new / WEIGHTS_FILE, allow_pickle=False, **halves)
+        card = render("distilled.md", bundle=bundle, course=course, data=data.resolve().name, seed=seed)
+        export.write(replace(bundle, path=new), card, weights, crops, recipe)
     report("Exporting", 1, 1)
-    log.info(
-        "The scenes stay in %s, so that other [answers] need no new training. You may delete them.", work
-    )
+    log.info("The scenes stay in %s, so that other answers need no new training. You may delete them.", work)
     return bundle
+
+
+def _course(recipe: Distillation) -> list[Distillation]:
+    """The recipes that are learned in turn."""
+    if recipe.schedule.fine_tune or not recipe.schedule.after:
+        return [recipe]
+    first = load_distillation(recipe.schedule.after)
+    if first.schedule.after or first.schedule.fine_tune:
+        raise EarmarkError(f"The recipe {first.name} cannot come first, since it follows another itself.")
+    shared = {"front_end": recipe.front_end, "student": recipe.student}
+    labels = {name: first.labels.get(name, label) for name, label in recipe.labels.items()}
+    return [first.model_copy(update=shared | {"labels": labels}), recipe]
 
 
 def find_recordings(data: Path, backgrounds: Sequence[Path], recipe: Distillation) -> list[Recording]:
@@ -102,9 +110,9 @@ def find_recordings(data: Path, backgrounds: Sequence[Path], recipe: Distillatio
     return recordings + [Recording(path, SITE, True) for folder in backgrounds for path in find_audio(folder)]
 
 
-def _name(recipe: Distillation, seed: int, sections: set[str]) -> str:
-    job = f"{version('earmark')} {seed} {recipe.model_dump_json(include=sections)}"
-    return hashlib.sha256(job.encode()).hexdigest()[:16]
+def _name(recipes: list[Distillation], seed: int, *sections: str) -> str:
+    job = [version("earmark"), seed, *(recipe.model_dump_json(include=set(sections)) for recipe in recipes)]
+    return hashlib.sha256(repr(job).encode()).hexdigest()[:16]
 
 
 def _shipped_weights(recipe: Distillation) -> dict[str, Floats]:

@@ -1,21 +1,32 @@
 """From a learner's weights to a bundle."""
 
+import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from model.bundle import Bundle, DetectorSettings, Settings
+from model.audio import Samples
+from model.bundle import WEIGHTS_FILE, Bundle, DetectorSettings, Settings
+from model.errors import EarmarkError
+from model.features.references import with_references
 from model.frontend import Floats
+from model.training.acoustics import reverberate
 from model.training.distillation import student
+from model.training.distillation.casting import Casting
 from model.training.distillation.recipe import Distillation
 from model.training.distillation.shards import Crops
 from model.training.embedding import whitening
 from model.training.export import to_tflite
+from model.training.head.everyday import write_everyday
+
+log = logging.getLogger(__name__)
 
 LOUD_NOISE = "loud_noise"
 THRESHOLD = 0.5
 _BATCH, _MOST_BATCHES, _CALIBRATION_BATCHES = 128, 48, 4
+_EXAMPLES, _EXAMPLE_S = 60, 3.0
 
 
 def to_bundle(
@@ -28,7 +39,7 @@ def to_bundle(
         return crops.batch(_BATCH, random).frames[:, -window:, :, None]
 
     listener = student.listener(recipe, weights)
-    batches = min(_MOST_BATCHES, 1 + recipe.schedule.steps // 100)
+    batches = _at_most(_MOST_BATCHES, recipe)
     kernel, bias = whitening(
         np.concatenate([listener.predict_on_batch(windows())[1] for _ in range(batches)])
     )
@@ -37,6 +48,40 @@ def to_bundle(
     dense.set_weights([kernel, bias])
     tflite = to_tflite(whitened, [windows() for _ in range(min(batches, _CALIBRATION_BATCHES))])
     return Bundle(path, _settings(recipe), tflite, filters)
+
+
+def with_examples(bundle: Bundle, casting: Casting, recipe: Distillation) -> Bundle:
+    """With what teaching compares sounds to. Half of them go through a room."""
+
+    def sounds() -> Iterator[tuple[str, Samples]]:
+        casting.reseed(np.random.default_rng(0))
+        for label in recipe.labels:
+            for index in range(_at_most(_EXAMPLES, recipe)):
+                samples, room = casting.labelled(label)(_EXAMPLE_S).samples, casting.room()
+                if index % 2 and room is not None:
+                    samples = reverberate(np.pad(samples, (0, len(room) // 4)), room)
+                yield label, samples
+
+    try:
+        return with_references(bundle, sounds())
+    except EarmarkError as error:
+        log.warning("%s So the bundle has no examples, and teaching it works less well.", error.message)
+        return bundle
+
+
+def write(bundle: Bundle, card: str, weights: dict[str, Floats], crops: Crops, recipe: Distillation) -> None:
+    """With what later training starts from."""
+    bundle.write(card)
+    halves: dict[str, np.ndarray] = {name: array.astype(np.float16) for name, array in weights.items()}
+    np.savez_compressed(bundle.path / WEIGHTS_FILE, allow_pickle=False, **halves)
+    random = np.random.default_rng(0)
+    batches = (crops.batch(_BATCH, random) for _ in range(_at_most(_MOST_BATCHES, recipe)))
+    write_everyday(bundle, (crop for batch in batches for crop in batch.frames))
+
+
+def _at_most(count: int, recipe: Distillation) -> int:
+    """A short schedule takes fewer, or measuring would outlast learning."""
+    return min(count, 1 + recipe.schedule.steps // 20)
 
 
 def _settings(recipe: Distillation) -> Settings:

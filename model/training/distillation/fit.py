@@ -83,7 +83,7 @@ def fit(
     crops: Crops,
     seed: int,
     checkpoint: Path,
-    advance: Callable[[int], None],
+    advance: Callable[[int, int], None],
     start: dict[str, Floats] | None = None,
 ) -> dict[str, Floats]:
     """The learner's weights by name. A run goes on from `checkpoint`, which it writes every minute."""
@@ -112,5 +112,5 @@ def fit(
                 write_whole(checkpoint, file.getvalue())
                 log.debug("Step %d: losses %s", index + 1, np.mean(losses, axis=0).round(3))
                 saved_at, losses = time.monotonic(), []
-            advance(index + 1)
+            advance(index + 1, schedule.steps)
         return student.named_weights(model)

@@ -198,6 +198,24 @@ class Household(Synthesiser):
             wave += self.tone(pitches * self.between(0.5, 0.9), np.ones(1))
         return wave * gate * np.exp(-(self.time % (on + off)) / on * self.chance(0.25) * 3)
 
+    def appliance_signal(self) -> Wave:
+        """Runs of beeps, often at an alarm's own pitch. There they stop, pause or are sparse, as no alarm's do."""
+        like_an_alarm = self.chance(0.6)
+        elsewhere = self.between(1000, 2550) if self.chance(0.7) else self.between(3900, 4600)
+        pitch = self.between(*PIEZO_HZ) if like_an_alarm else elsewhere
+        on = self.between(0.05, 0.3) if self.chance(0.5) else self.random.uniform(0.3, 1)
+        off = on * self.between(0.8, 1.25) if self.chance(0.5) else self.random.uniform(0.08, 1)
+        kind = self.random.choice(["done", "timer", "keys", "endless"], p=[0.35, 0.3, 0.1, 0.25])
+        if kind == "done":
+            pattern = [*[(on, off)] * self.random.integers(2, 9), (0, SECONDS)]
+        elif kind == "timer":
+            pattern = [*[(on, off)] * self.random.choice([1, 2, 4, 5]), (0, self.between(0.4, 3))]
+        elif kind == "keys":
+            pattern = [(min(on, 0.12), self.between(0.1, 1.2)) for _ in range(12)]
+        else:
+            pattern = [(on, max(off, min(1.7 * on, 1.0 - on)) if like_an_alarm else off)]
+        return self.tone(self._steady(pitch), self.timbre(3, 2)) * self._gate(pattern)
+
     def phone_trill(self) -> Wave:
         ramp = self.time * self.between(8, 25) % 1
         pitch = self.between(600, 1900) * self.between(1.1, 1.4) ** (ramp < 0.5)

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ class Batch(NamedTuple):
 
 
 def make_shards(
-    stage: Callable[[], Stage],
+    stage: Stage,
     recipe: Distillation,
     seed: int,
     folder: Path,
@@ -41,7 +42,7 @@ def make_shards(
     folder.mkdir(parents=True, exist_ok=True)
     for index, path in enumerate(paths):
         if not path.exists():
-            played = stage().play(min(scenes, SHARD_SCENES), np.random.default_rng([seed, index]))
+            played = stage.play(min(scenes, SHARD_SCENES), np.random.default_rng([seed, index]))
             layout = [(name, part.dtype, part.shape) for name, part in played[0]._asdict().items()]
             file = io.BytesIO()
             np.save(file, np.array([tuple(scene) for scene in played], layout))
@@ -51,8 +52,9 @@ def make_shards(
 
 
 class Crops:
-    def __init__(self, shards: list[Path], recipe: Distillation) -> None:
-        self._shards: list[Any] = [np.load(path, mmap_mode="r") for path in shards]
+    def __init__(self, sets: list[list[Path]], recipe: Distillation) -> None:
+        """Each set of shards gives the same share of a batch."""
+        self._sets: list[list[Any]] = [[np.load(path, mmap_mode="r") for path in shards] for shards in sets]
         self._recipe = recipe
 
     def batch(self, size: int, random: np.random.Generator) -> Batch:
@@ -60,8 +62,8 @@ class Crops:
         step, seen = student.step_frames, student.feature_frames // student.step_frames
         labelled = (CROP_STEPS - seen) // TEACHER_STEPS + 1
         crops = []
-        for _ in range(size):
-            shard = self._shards[random.integers(len(self._shards))]
+        for shards in islice(cycle(self._sets), size):
+            shard = shards[random.integers(len(shards))]
             scene = Scene(*shard[random.integers(len(shard))].item())
             # Crops that would overhang are moved in, so that the ends are seen as often as the middle.
             last = min(len(scene.embeddings) - labelled, (SCENE_STEPS - CROP_STEPS - 1) // TEACHER_STEPS)

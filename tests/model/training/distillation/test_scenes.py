@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from model.bundle import Bundle
+from model.errors import EarmarkError
+from model.training.acoustics import change_tempo
+from model.training.distillation import household
+from model.training.distillation.bank import Recording, open_bank
+from model.training.distillation.casting import Casting, Sound
+from model.training.distillation.recipe import Label, load_distillation
+from model.training.distillation.scenes import ABSENT, PRESENT, Stage
+from model.training.distillation.teacher import RATE, Teacher
+
+
+def tone(hz, seconds=1.0):
+    return np.sin(2 * np.pi * hz * np.arange(round(seconds * RATE)) / RATE).astype(np.float32)
+
+
+def with_labels(**labels):
+    return load_distillation("home").model_copy(update={"labels": labels, "answers": {}})
+
+
+def test_the_stored_embedding_gives_the_teachers_own_scores(teacher, teacher_file):
+    from ai_edge_litert.interpreter import Interpreter
+
+    patch = tone(1000)[: teacher.patch_samples]
+    patch *= 0.1 / patch.std()
+    whole = Interpreter(str(teacher_file))
+    whole.allocate_tensors()
+    whole.set_tensor(whole.get_input_details()[0]["index"], patch)
+    whole.invoke()
+    expected = whole.get_tensor(whole.get_output_details()[0]["index"])
+    assert expected.max() > 0.5
+    np.testing.assert_allclose(
+        expit(teacher.logits(teacher.embed(patch * 0.01, range(1)))), expected, atol=0.06
+    )
+
+
+def test_a_file_that_is_no_teacher_is_refused_by_name(tmp_path):
+    for path in (tmp_path / "absent.tflite", Bundle.load("esc10").path / "model.tflite"):
+        with pytest.raises(EarmarkError, match=f"teacher .*{path.name}"):
+            Teacher(path)
+
+
+class Tones:
+    """A casting in which `high` is a tone of 4 kHz, and everything else one of 300 Hz."""
+
+    def reseed(self, random):
+        pass
+
+    def labelled(self):
+        return lambda seconds: Sound(tone(4000), "high")
+
+    def other(self):
+        return lambda seconds: Sound(tone(300, seconds), None)
+
+    background = other
+
+    def room(self):
+        return None
+
+
+def test_a_scenes_labels_are_where_their_sound_is(teacher):
+    recipe, filters = with_labels(high=Label(teacher=("Sine wave",), speed=1)), Bundle.load("home").filters
+    scenes = Stage(Tones(), teacher, recipe, filters).play(12, np.random.default_rng(0))
+    band = filters[:, 4000 * recipe.front_end.fft_size // RATE].argmax()
+    standing_out = {PRESENT: [], ABSENT: []}
+    for scene in scenes:
+        frames = scene.frames.astype(int).reshape(len(scene.targets), -1, len(filters))
+        contrast = (frames[..., band] - frames[..., band - 4]).mean(axis=1) > 30
+        for step, target in enumerate(scene.targets[:, 0]):
+            standing_out.get(target, []).append(contrast[max(0, step - 6) : step + 1].any())
+    assert len(standing_out[PRESENT]) > 100 < len(standing_out[ABSENT])
+    assert np.mean(standing_out[PRESENT]) > 0.9
+    assert np.mean(standing_out[ABSENT]) < 0.02
+
+
+def test_the_teacher_finds_examples_only_in_unlabelled_sound(teacher, write_tone, tmp_path):
+    recipe = with_labels(tone=Label(teacher=("Sine wave", "Beep, bleep"), sure=0.3))
+    file = write_tone(tmp_path / "tone.wav", 1000)
+
+    def casting(pool):
+        bank = open_bank([Recording(file, pool, True)], teacher, tmp_path / pool, lambda done: None)
+        return Casting(bank, teacher, recipe)
+
+    assert casting("unlabelled/site").labelled()(1).held.any()
+    with pytest.raises(EarmarkError, match="no example of tone"):
+        casting("unknown/hums")
+
+
+@pytest.mark.parametrize("family", household.FAMILIES)
+def test_every_synthetic_family_sounds_and_varies(family):
+    first, second = (household.synthesise(family, RATE, np.random.default_rng(seed)) for seed in (1, 2))
+    assert first.std() == pytest.approx(0.03, rel=0.01) == second.std()
+    assert not np.allclose(first, second)
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.4])
+def test_a_change_of_tempo_keeps_the_pitch(factor):
+    changed = change_tempo(tone(700), factor)
+    assert len(changed) == round(RATE / factor)
+    assert np.abs(np.fft.rfft(changed)).argmax() * RATE / len(changed) == pytest.approx(700, abs=2)
