@@ -199,7 +199,7 @@ class Household(Synthesiser):
         return wave * gate * np.exp(-(self.time % (on + off)) / on * self.chance(0.25) * 3)
 
     def appliance_signal(self) -> Wave:
-        """Runs of beeps, often at an alarm's own pitch. There they stop, pause or are sparse, as no alarm's do."""
+        """Runs of beeps. At an alarm's own pitch they stop, pause or are sparse, as an alarm's do not."""
         like_an_alarm = self.chance(0.6)
         elsewhere = self.between(1000, 2550) if self.chance(0.7) else self.between(3900, 4600)
         pitch = self.between(*PIEZO_HZ) if like_an_alarm else elsewhere
