@@ -143,3 +143,11 @@ def test_the_looped_sample_is_live(open_board, tones):
     with listening(open_board(tones), Source(sample=True, looped=True, block_s=0.16)) as updates:
         wait_for(lambda: is_heard(updates))
     assert updates[0].began and updates[0].tags == {"synthetic": True}
+
+
+@pytest.mark.parametrize("joint", "&_")
+def test_a_password_in_the_path_is_not_shown_and_the_channel_is(joint):
+    path = joint.join(["user=admin", "password=hush_hush", "channel=2", "stream=0.sdp"])
+    address = Address.parse(url := f"rtsp://127.0.0.1:1/{path}")
+    assert (address.secret, str(address)) == (url, url.replace("hush_hush", ""))
+    assert "hush" not in address.key + repr(address)
