@@ -17,6 +17,8 @@ from model.errors import EarmarkError, LiteRtMissing, is_litert
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LOGIN = re.compile(r"\b((?:rtsp|http)s?:/+)[^/\s]*@", re.IGNORECASE)
 """In a URL that was mistyped, or given where a file is wanted, and that is then named as a file."""
+_QUERY = re.compile(r"""\b((?:rtsp|http)s?:/[^/\s][^?\s]*)\?[^"\s]*[^"\s:]""", re.IGNORECASE)
+"""Likewise. A path keeps only one of the two slashes."""
 
 
 def new_app(**settings: Any) -> typer.Typer:
@@ -62,7 +64,8 @@ def run_reporting_errors(command: Callable[[], object]) -> None:
 
 
 def _escaped(text: str) -> str:
-    return _TERMINAL_CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", _LOGIN.sub(r"\1", text))
+    text = _QUERY.sub(r"\1", _LOGIN.sub(r"\1", text))
+    return _TERMINAL_CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
 
 
 class _Escaping:
@@ -92,11 +95,13 @@ def _logging_as_notices() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
+        logger.propagate = False  # TensorFlow gives the root logger a handler, which would repeat each line.
     try:
         yield
     finally:
         for logger in loggers:
             logger.removeHandler(handler)
+            logger.propagate = True
 
 
 def record(fields: Mapping[str, object]) -> None:

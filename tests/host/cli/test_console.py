@@ -1,5 +1,6 @@
 """What every command does with names and signals."""
 
+import logging
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 import soundfile
 
+from host.cli.console import run_reporting_errors
 from tests.support.tones import RATE, sound
 
 SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"]
@@ -25,6 +27,20 @@ def test_no_name_gives_the_terminal_a_command(earmark, tones, tmp_path, command)
 def test_a_url_that_is_taken_for_a_file_loses_its_password(earmark, tones):
     finished = earmark("listen", "rtsp:/me:hush@127.0.0.1:1/porch", "-m", tones.path)
     assert ("rtsp:/" in finished.err, "hush" in finished.err) == (True, False)
+
+
+def test_a_url_that_is_taken_for_a_file_loses_its_query(earmark, tones):
+    finished = earmark("classify", "http://127.0.0.1:1/porch?pwd=hush", "-m", tones.path)
+    assert ("/porch: no such file" in finished.err, "hush" in finished.out + finished.err) == (True, False)
+
+
+def test_a_notice_is_printed_once_when_a_library_sets_up_logging(capsys, monkeypatch):
+    def command():
+        monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler()])
+        logging.getLogger("host.training").info("Learning.")
+
+    run_reporting_errors(command)
+    assert capsys.readouterr().err == "Learning.\n"
 
 
 def start(body, **options):
