@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from host.listening.classify import expand
-from model.audio import Counted, Samples, read_blocks
+from model.audio import SHORTEST_S, Counted, Samples, read_blocks
 from model.bundle import Bundle
 from model.datasets.regions import Region, format_labels
 from model.errors import EarmarkError
@@ -96,20 +96,23 @@ def find(query: Query, files: Sequence[Path], top: int, report: Report = no_repo
     local, stopped, failures = threading.local(), threading.Event(), list[EarmarkError]()
     rate = query.bundle.settings.front_end.sample_rate
 
-    def frames(blocks: Counted) -> Iterator[Frames]:
+    def frames(file: Path, blocks: Counted) -> Iterator[Frames]:
         front_end = query.bundle.front_end()
         try:
             for block in blocks:
                 if stopped.is_set():
                     return
                 yield front_end.feed(block)
+            blocks.check_long_enough(file)
         except EarmarkError as error:
             failures.append(error)
 
     def search(file: Path) -> list[Match]:
         local.embedder = getattr(local, "embedder", None) or Embedder(query.bundle)
         blocks = Counted(read_blocks(file, rate), rate)
-        embeddings = local.embedder.embed_frames(frames(blocks))
+        embeddings = local.embedder.embed_frames(frames(file, blocks))
+        if blocks.seconds < SHORTEST_S:
+            return []
         return [Match(file, *place) for place in query.search(embeddings, blocks.seconds, top)]
 
     best: list[Match] = []

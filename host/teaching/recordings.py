@@ -12,7 +12,7 @@ from host.lesson import Lesson, Progress, resolve
 from host.link.messages import Decision
 from host.link.protocol import TaughtKind
 from host.listening.classify import expand
-from model.audio import Samples, read_blocks
+from model.audio import Counted, Samples, read_blocks
 from model.bundle import SILENCE
 from model.errors import EarmarkError
 
@@ -61,7 +61,7 @@ def teach_files(
 
 def _read_part(file: Path, rate: int, start_s: float, end_s: float, longest_s: float) -> Samples:
     blocks, read, kept = [], 0, 0
-    for block in read_blocks(file, rate):
+    for block in (whole := Counted(read_blocks(file, rate), rate)):
         first, last = (int(np.clip(time_s * rate - read, 0, len(block))) for time_s in (start_s, end_s))
         blocks.append(block[first:last].copy())
         read, kept = read + len(block), kept + last - first
@@ -72,6 +72,8 @@ def _read_part(file: Path, rate: int, start_s: float, end_s: float, longest_s: f
             )
         if read >= end_s * rate:
             break
+    else:
+        whole.check_long_enough(file)
     if not kept:
         raise EarmarkError(f"{file} ends at {read / rate:.1f} s, before --from.", "give an earlier time.")
     return np.concatenate(blocks)

@@ -56,6 +56,12 @@ def test_labels_that_were_checked_by_ear_are_not_replaced_unasked(find, tmp_path
     assert (finished.status, "--force" in finished.err, checked.read_text()) == (1, True, "1\t2\towl\n")
 
 
+def test_a_recording_that_is_too_short_says_so_and_is_no_match(find):
+    soundfile.write("blip.wav", yard(0.045, [], 0), RATE)
+    finished = find("wren.wav", "blip.wav")
+    assert (finished.status, finished.out, "blip.wav is too short" in finished.err) == (1, "", True)
+
+
 def test_a_bad_recording_is_named_and_the_others_are_searched(find, tmp_path):
     (tmp_path / "nights/broken.mp3").write_text("no sound")
     finished = find("wren.wav", "nights", "gone.wav", "--top", 1)

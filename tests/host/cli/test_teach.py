@@ -252,6 +252,12 @@ def test_nothing_is_learned_from_a_file_that_breaks_off(run):
     assert labels(run, "bell", "buzzer") == ["bell", "unknown"]
 
 
+def test_nothing_is_learned_from_a_file_that_is_too_short(run):
+    soundfile.write("blip.wav", 0.5 * np.sin(np.arange(round(0.045 * RATE))), RATE)
+    refused = run("teach", "blip", "blip.wav")
+    assert (refused.status, "blip.wav is too short" in refused.err) == (1, True)
+
+
 def test_a_long_recording_is_refused_and_a_part_of_it_is_learned(run):
     soundfile.write("day.wav", np.concatenate([chord(27, pause_s=130), chord(21, 24) / 4, chord(2)]), RATE)
     refused = run("teach", "bell", "day.wav")
