@@ -26,7 +26,7 @@ def synthesise(sample_rate: int) -> Samples:
     return (whole + random.normal(0, ROOM_LEVEL, len(whole))).astype(np.float32)
 
 
-def _band(wave: Wave, sample_rate: int, lowest_hz: float, highest_hz: float) -> Wave:
+def band(wave: Wave, sample_rate: int, lowest_hz: float, highest_hz: float) -> Wave:
     """A gentle band-pass filter. The result has unit power."""
     hz = np.fft.rfftfreq(len(wave), 1 / sample_rate)
     response = hz / np.hypot(hz, lowest_hz) * highest_hz / np.hypot(hz, highest_hz)
@@ -38,7 +38,7 @@ def _rain(time: Wave, sample_rate: int, random: np.random.Generator) -> Wave:
     """Hundreds of drops a second, over the hiss of those too far away to tell apart."""
     drops = (random.random(len(time)) < 600 / sample_rate) * random.laplace(size=len(time))
     hiss = random.normal(size=len(time))
-    return _band(hiss, sample_rate, 300, 3000) + 0.5 * _band(drops, sample_rate, 1000, 6000)
+    return band(hiss, sample_rate, 300, 3000) + 0.5 * band(drops, sample_rate, 1000, 6000)
 
 
 def _clock(time: Wave, sample_rate: int, random: np.random.Generator) -> Wave:
@@ -50,8 +50,8 @@ def _clock(time: Wave, sample_rate: int, random: np.random.Generator) -> Wave:
         -np.outer(random.uniform(40, 160, modes), since)
     )
     tick_tock = (random.choice([-1, 1], modes) * random.random((2, modes)) ** 2 @ ringing).reshape(-1)
-    strike = _band(random.normal(size=len(time)), sample_rate, 300, 6000) * np.exp(-(time % beat_s) / 0.004)
-    room = _band(random.normal(size=len(time)), sample_rate, 50, 800)
+    strike = band(random.normal(size=len(time)), sample_rate, 300, 6000) * np.exp(-(time % beat_s) / 0.004)
+    room = band(random.normal(size=len(time)), sample_rate, 50, 800)
     wave: Wave = np.resize(tick_tock / np.abs(tick_tock).max(), len(time)) + 0.3 * strike + 0.01 * room
     return wave
 
@@ -59,10 +59,10 @@ def _clock(time: Wave, sample_rate: int, random: np.random.Generator) -> Wave:
 def _helicopter(time: Wave, sample_rate: int, random: np.random.Generator) -> Wave:
     """Blades that chop the air thirteen times a second, and a turbine's whine."""
     chop = np.exp(-(time * 13 % 1) / 0.25)
-    rumble = _band(random.normal(size=len(time)), sample_rate, 40, 150)
+    rumble = band(random.normal(size=len(time)), sample_rate, 40, 150)
     wave: Wave = (
         rumble * (0.25 + chop)
-        + 0.6 * _band(chop, sample_rate, 30, 200)
+        + 0.6 * band(chop, sample_rate, 30, 200)
         + 0.01 * np.sin(2 * np.pi * 4100 * time)
     )
     return wave

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +57,8 @@ GOALS = {
     "time": Goal(52 << 10, (2, 3, 4, 6, 8), slack=1.14, scratch_bytes=(30 << 10, 35 << 10)),
     "ram": Goal(0, (2, 4, 8), slack=1.04, scratch_bytes=(6 << 10, 6 << 10)),
 }
+_STREAM_SCRATCH_BYTES = (24 << 10, 28 << 10)
+"""A stream shares its RAM with a listener, which also has a learner and a ring of samples."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ def compile_model(
     check_name(name)
     _check_options(backend=(backend, BACKENDS), optimize=(optimize, GOALS), c_api=(c_api, C_APIS))
     goal, original = GOALS[optimize], read(tflite)
+    if stream:
+        goal = replace(goal, scratch_bytes=min(goal.scratch_bytes, _STREAM_SCRATCH_BYTES))
     if stream and original.initial_state:
         raise EarmarkError(
             "The model keeps its own state, so each run already carries on from the last.",

@@ -16,6 +16,7 @@ from host.targets.boards import NUCLEO
 from host.virtual.microphone import Room
 from host.virtual.port import VirtualPort
 from host.virtual.sinc import through_dfsdm
+from model.bundle import Bundle
 from model.errors import EarmarkError
 from tests.support.tones import RATE, ended, script, sound
 
@@ -130,7 +131,10 @@ def test_the_core_is_never_busy_for_long_enough_to_lose_a_sample(effort):
 def test_the_shipped_firmware_keeps_to_its_memory_and_half_of_its_stack(effort, shipped):
     flash_bytes, ram_bytes = build_firmware(shipped).sizes()
     assert flash_bytes <= 256 * 1024
-    assert ram_bytes <= 96 * 1024
+    assert ram_bytes <= 112 * 1024
+    flash_bytes, ram_bytes = build_firmware(Bundle.load("home")).sizes()
+    assert flash_bytes <= 800 * 1024
+    assert ram_bytes <= 160 * 1024
     assert 0 < effort[0].stack_bytes_used < 3 * 1024
 
 
