@@ -69,7 +69,8 @@ def cut_by_regions(recording: Sound, regions: Sequence[Region], sample_rate: int
     """Each labelled sound with the moments around it, and the stretches with no label as background."""
     seconds = len(recording.samples) / sample_rate
     marked = merged((region for region in regions if region.label != UNKNOWN), _CONTEXT_S)
-    pieces, free_s = [], 0.0
+    pieces: list[Sound] = []
+    free_s = 0.0
     for region in [*marked, Region(seconds + _GUARD_S, seconds, UNKNOWN, certain=False)]:
         if region.start - _GUARD_S - free_s >= _CONTEXT_S:
             background = replace(recording, label=UNKNOWN)

@@ -49,7 +49,8 @@ class Embedder:
         blocks = [frames] if isinstance(frames, Frames) else frames
         parts = self._tracer.trace(block.values for block in blocks)
         vectors, probabilities = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
-        return Embeddings(np.arange(1, len(vectors) + 1) * self.step_s, vectors, probabilities)
+        times = np.arange(1, len(vectors) + 1, dtype=np.float64) * self.step_s
+        return Embeddings(times, vectors, probabilities)
 
 
 def unit(vectors: Floats) -> Floats:

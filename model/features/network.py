@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_NAMES: dict[int, str] = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {"int8": schema.TensorType.INT8, "int32": schema.TensorType.INT32}
 
 

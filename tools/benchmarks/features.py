@@ -22,7 +22,7 @@ import soundfile
 from earmark import Board, Bundle, Listener, compile_model, read_blocks
 from host.build.firmware import FIRMWARE
 from host.listening.sample import synthesise
-from host.teaching.teach import teach_files
+from host.teaching.recordings import teach_files
 from model.audio import Samples
 
 RATE = 44_100
@@ -156,9 +156,7 @@ def time_api(recordings: dict[int, Path], clips: dict[int, Path], chimes: Path) 
             yield call(f"`Listener.hear`, {seconds} s", partial(listener.hear, frames), seconds, runs=1)
         for count, folder in clips.items():
             yield call(f"`Board.classify`, {count} clips", partial(classify, folder), count * CLIP_S, runs=1)
-        yield call(
-            "`teach_files`, 5 clips", lambda: teach_files(board, "chime", [chimes], lambda _: None), runs=1
-        )
+        yield call("`teach_files`, 5 clips", lambda: teach_files(board, "chime", [chimes]), runs=1)
 
 
 def main() -> None:

@@ -52,7 +52,7 @@ class Bank:
         self._embeddings = np.memmap(folder / "embeddings", np.int8, "r").reshape(-1, teacher.size)
 
     def samples(self, piece: Piece, part: slice = slice(None)) -> Samples:
-        return self._samples[piece.start : piece.stop][part] * np.float32(1 / _FULL_SCALE)
+        return np.asarray(self._samples[piece.start : piece.stop][part] * np.float32(1 / _FULL_SCALE))
 
     def embeddings(self, piece: Piece) -> NDArray[np.int8]:
         return self._embeddings[piece.first_patch : piece.last_patch]

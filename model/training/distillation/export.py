@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -88,8 +89,9 @@ def _settings(recipe: Distillation) -> Settings:
     answers = {label: recipe.answer(label) for label in recipe.labels}
     silence = np.zeros((1, recipe.front_end.bands), np.float32)
     smoothing = {label: answer.smoothing_s for label, answer in answers.items()} | {LOUD_NOISE: 0.0}
+    tuning: dict[str, Any] = recipe.detector.model_dump() | {"label_smoothing_s": smoothing}
     detector = DetectorSettings(
-        **recipe.detector.model_dump() | {"label_smoothing_s": smoothing},
+        **tuning,
         thresholds=[THRESHOLD] * len(smoothing),
         muted=[*(label for label, answer in answers.items() if answer.muted), LOUD_NOISE],
     )

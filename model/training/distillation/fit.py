@@ -53,7 +53,7 @@ def _step_function(model: Any, optimizer: Any, teacher: Teacher, recipe: Distill
     def mean_sum(values: Any) -> Any:
         return tf.reduce_mean(tf.reduce_sum(values, axis=-1))
 
-    @tf.function(autograph=False)
+    @tf.function(autograph=False)  # type: ignore[untyped-decorator]
     def step(frames: Any, features: Any, targets: Any) -> Any:
         scores = tf.sigmoid(features @ teacher.kernel + teacher.bias)
         own = tf.reduce_max(tf.gather(scores, used, axis=-1)[..., None] * owned[used], axis=-2)

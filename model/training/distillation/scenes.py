@@ -154,7 +154,7 @@ class Stage:
         places = rates.cumsum()
         bent = np.interp(places[places < len(samples)], np.arange(len(samples)), samples)
         bent = np.diff(bent, prepend=0) + self._between(0.1, 3) * bent
-        return np.tanh(bent * (self._between(0.1, 1.2) / (bent.std() + 1e-9))).astype(np.float32)
+        return np.asarray(np.tanh(bent * (self._between(0.1, 1.2) / (bent.std() + 1e-9))), np.float32)
 
     def _colour(self, samples: Samples, room: Samples | None) -> Samples:
         """Through an equaliser, often a band limit, and the room."""

@@ -58,7 +58,7 @@ class Extractor:
         during, apart = [], []
         for samples, spans in self._versions(sound, variation, random):
             features = self.features(samples)
-            times = np.arange(1, len(features) + 1) * self._step_s
+            times = np.arange(1, len(features) + 1, dtype=np.float64) * self._step_s
             during.append(features[_within(times, spans, _ONSET_S, _LINGER_S)])
             apart.append(features[~_within(times, spans, 0, _FORGOTTEN_S)])
         return Steps(np.concatenate(during), np.concatenate(apart))

@@ -54,7 +54,7 @@ def fit_head(
     for own_weights, own_truth, own_logits in zip(weights.T, truth.T, logits.T, strict=True):
         _reconsider(own_weights, np.flatnonzero(own_truth), own_logits, owners)
     problem.solve(weights, _ITERATIONS[1])
-    head, learnt = problem.head(), truth.any(axis=0)
+    head, learnt = problem.head(), np.asarray(truth.any(axis=0))
     return Head(head.weights * learnt[:, None], np.where(learnt, head.bias + learning.eagerness, _NEVER))
 
 
