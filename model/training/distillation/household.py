@@ -101,8 +101,8 @@ class Household(Synthesiser):
 
     def _rung_bell(self, lowest_hz: float, gate: Wave) -> Wave:
         """A gong that a clapper strikes many times a second."""
-        modes: Wave = lowest_hz * np.cumprod(np.r_[1, self.random.uniform(1.2, 2.2, 6)])
-        ring = self.struck(modes, self.between(0.15, 0.8))
+        modes = lowest_hz * np.cumprod(np.r_[1, self.random.uniform(1.2, 2.2, 6)])
+        ring = self.struck(modes.astype(np.float64), self.between(0.15, 0.8))
         ring[:60] += self.random.normal(0, self.between(0.05, 2), 60)
         strikes = np.zeros(self.length)
         gaps = self.rate / self.between(11, 45) * np.exp(self.random.normal(0, 0.03, 300))
@@ -166,8 +166,8 @@ class Household(Synthesiser):
 
     def door_strike(self) -> Wave:
         """One small bell, struck once or twice."""
-        modes: Wave = self.between(900, 3000) * np.cumprod(np.r_[1, self.random.uniform(1.1, 2.4, 4)])
-        ring = self.struck(modes, self.between(0.4, 1.5))
+        modes = self.between(900, 3000) * np.cumprod(np.r_[1, self.random.uniform(1.1, 2.4, 4)])
+        ring = self.struck(modes.astype(np.float64), self.between(0.4, 1.5))
         return self._notes([ring] * self.random.integers(1, 3), self.between(0.15, 0.8), False)
 
     def door_trill(self) -> Wave:
@@ -311,7 +311,7 @@ class Household(Synthesiser):
             0.07 * rough * self.drift(len(along), self.between(80, 400)) - self.between(0.03, 0.25) * along
         )
         pitch = pitch_hz * np.exp(arch * (opening - 1) + shake)
-        source = self.tone(pitch, np.arange(1, 25, dtype=np.float64) ** -self.random.uniform(0.2, 1.2))
+        source = self.tone(pitch, np.power(np.arange(1, 25), -self.random.uniform(0.2, 1.2)))
         source *= np.exp(self.between(0.07, 0.4) * self.drift(len(along), self.between(20, 200)))
         source += self.between(0.02, 0.3) * self.random.normal(size=len(along))
         closed, opened = (self.resonate(source, list(formants_hz * k), self.between(3, 9)) for k in (0.7, 1))
