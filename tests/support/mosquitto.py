@@ -6,6 +6,7 @@ import queue
 import shutil
 import socket
 import subprocess
+import threading
 import uuid
 
 import pytest
@@ -33,10 +34,14 @@ class Mosquitto:
             [self.program, "-c", self.folder / "conf"], stderr=subprocess.PIPE, text=True
         )
         assert any(line.endswith("running\n") for line in self.process.stderr)
+        # It logs each connection, and would block once the pipe is full.
+        self.reader = threading.Thread(target=self.process.stderr.read, daemon=True)
+        self.reader.start()
 
     def stop(self):
         if self.process:
             self.process.terminate()
+            self.reader.join()
             self.process.communicate()
             self.process = None
 

@@ -18,6 +18,7 @@ from host.build.firmware import Image, build_firmware
 from host.device.board import Board
 from host.targets.boards import DISCOVERY, NUCLEO
 from host.virtual.port import VirtualPort
+from model.bundle import Bundle
 
 ROOT = Path(__file__).parents[3]
 
@@ -49,12 +50,10 @@ def replace(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_run_builds_the_image_that_the_virtual_board_runs(project, shipped):
+def test_run_builds_the_image_that_the_virtual_board_runs(project):
     assert pio(project, "run").returncode == 0
     assert [path.name for path in (project / ".pio/build").iterdir() if path.is_dir()] == ["disco_l496ag"]
-    assert (project / ".pio/build/disco_l496ag/firmware.bin").read_bytes() == build_firmware(
-        shipped
-    ).bin.read_bytes()
+    assert Image(project / ".pio/build/disco_l496ag", DISCOVERY).crc == build_firmware(Bundle.load()).crc
     metadata = json.loads(
         pio(project, "project", "metadata", "-e", "virtual", "--json-output").stdout.splitlines()[-1]
     )
