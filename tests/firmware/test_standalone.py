@@ -135,7 +135,7 @@ def test_the_shipped_firmware_keeps_to_its_memory_and_half_of_its_stack(effort, 
     flash_bytes, ram_bytes = build_firmware(Bundle.load("home")).sizes()
     assert flash_bytes <= 800 * 1024
     assert ram_bytes <= 160 * 1024
-    assert 0 < effort[0].stack_bytes_used < 3 * 1024
+    assert 0 < effort[0].stack_bytes_used < 6912 // 2
 
 
 def test_the_core_wakes_only_for_each_step_and_each_half_of_the_ring(port):

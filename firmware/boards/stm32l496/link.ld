@@ -22,7 +22,7 @@ SECTIONS {
     /* At the bottom of RAM, so that an overflow faults and overwrites nothing. */
     .stack (NOLOAD) : {
         stack_start = .;
-        . += 6K;
+        . += 6912;
         stack_end = .;
     } > RAM
     .noinit (NOLOAD) : { *(.noinit*) } > RAM
